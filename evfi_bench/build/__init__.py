@@ -1,0 +1,1 @@
+"""Turns a source into a stored dataset, as a recipe says."""

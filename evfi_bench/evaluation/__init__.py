@@ -1,0 +1,1 @@
+"""Protocols, metrics, the runner and its records."""

@@ -1,0 +1,1 @@
+"""Event streams: the type, the simulator and the representations."""

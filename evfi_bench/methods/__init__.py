@@ -1,0 +1,1 @@
+"""Everything that can be scored, behind one contract."""

@@ -1,0 +1,85 @@
+"""What a method is, and how one is described without importing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from evfi_bench.errors import EvfiError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from evfi_bench.events.stream import Events
+
+Task = Literal["interpolation", "tracking", "flow"]
+Input = Literal["frames", "events", "frames+events"]
+
+
+class Unsupported(EvfiError):
+    """The method cannot serve this protocol. It is shown as a dash with this reason, not as a failure."""
+
+
+class Interpolator(Protocol):
+    def interpolate(
+        self,
+        frame0: np.ndarray,
+        frame1: np.ndarray,
+        events: Events,
+        t0_us: int,
+        t1_us: int,
+        targets_us: Sequence[int],
+    ) -> Sequence[np.ndarray]:
+        """One uint8 frame for each target, shaped like the keyframes.
+
+        A method whose `needs_outer_frames` is true also gets `outer_frames=(before, after)`: the keyframes
+        one window earlier and later.
+        """
+
+
+class PointTracker(Protocol):
+    def track(
+        self, frames: Sequence[np.ndarray], t_us: np.ndarray, events: Events, queries: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Follow `queries`, (N, 3) rows of frame index, x, y, through the clip in both directions.
+
+        Returns positions (N, T, 2) as x, y, with pixel centres at whole numbers, and visibility (N, T).
+        """
+
+
+class FlowEstimator(Protocol):
+    def flow(
+        self, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
+    ) -> np.ndarray:
+        """float32 (H, W, 2): how far each pixel of `frame0` has moved by `t1_us`, as x, y."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What decides a loaded method's output besides its name. A method exposes it as `provenance`."""
+
+    weights_sha256: str | None = None
+    weight_count: int | None = None
+    # Dataset fingerprint or source name -> the sequences trained on.
+    training_data: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Files outside the method's own module whose content must invalidate its earlier records.
+    code_files: Sequence[Path] = ()
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    name: str
+    label: str
+    input: Input
+    # Called as load(weights=Path | None, device=str). Heavy imports belong inside it.
+    load: Callable[..., Any]
+    tasks: tuple[Task, ...] = ("interpolation",)
+    # The Motion and Synthesis columns of the DSER paper's tables.
+    motion: bool = False
+    synthesis: bool = False
+    takes_weights: bool = False
+    # Why it cannot run here and how to get it; None when it can.
+    missing: str | None = None

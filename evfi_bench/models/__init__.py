@@ -1,0 +1,1 @@
+"""DSER and TimeTracker, the layers they share, and their weights."""

@@ -1,0 +1,1 @@
+"""One reader for each native layout, and the procedural scene renderer."""
