@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 Task = Literal["interpolation", "tracking", "flow"]
 Input = Literal["frames", "events", "frames+events"]
 
+# The call that a method answers for each task.
+CALLS: dict[Task, str] = {"interpolation": "interpolate", "tracking": "track", "flow": "flow"}
+
 
 class Unsupported(EvfiError):
     """The method cannot serve this protocol. It is shown as a dash with this reason, not as a failure."""
@@ -83,3 +86,5 @@ class MethodSpec:
     takes_weights: bool = False
     # Why it cannot run here and how to get it; None when it can.
     missing: str | None = None
+    # False for a method that always runs on the CPU, which spares the harness from importing torch.
+    uses_device: bool = True
