@@ -1,0 +1,33 @@
+"""Frames as the event model sees them: grey, then logarithmic."""
+
+import cv2
+import numpy as np
+
+from evfi_bench.errors import EvfiError
+
+DEFAULT_EPS = 1e-3
+
+
+def check_frame(frame: np.ndarray) -> np.ndarray:
+    """A frame as (H, W) or (H, W, 3), once it is known to be uint8 or floating point."""
+    frame = np.asarray(frame)
+    if frame.ndim == 3 and frame.shape[2] == 1:
+        frame = frame[..., 0]
+    if frame.ndim < 2 or frame.shape[2:] not in ((), (3,)) or not frame.size:
+        raise EvfiError(f"A frame must have shape (H, W), (H, W, 1) or (H, W, 3), not {frame.shape}.")
+    if frame.dtype != np.uint8 and frame.dtype.kind != "f":
+        raise EvfiError(f"A frame must be uint8, or floating point in 0..255, not {frame.dtype}.")
+    return frame
+
+
+def to_grey(frame: np.ndarray) -> np.ndarray:
+    """Unrounded BT.601 luma as float32 (H, W), in 0..255. A float32 grey frame is not copied."""
+    pixels = np.ascontiguousarray(check_frame(frame), dtype=np.float32)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def log_intensity(frame: np.ndarray, eps: float = DEFAULT_EPS) -> np.ndarray:
+    """`ln(grey / 255 + eps)` as float32 (H, W)."""
+    level = to_grey(frame) * np.float32(1 / 255)
+    level += np.float32(eps)
+    return np.log(level, out=level)
