@@ -1,1 +1,1 @@
-"""One reader for each native layout, and the procedural scene renderer."""
+"""One reader for each native layout, and the procedural scenes."""

@@ -1,1 +1,1 @@
-"""The HDF5 dataset format."""
+"""The HDF5 dataset format: its manifest, writer and reader."""

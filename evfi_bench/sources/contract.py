@@ -1,0 +1,68 @@
+"""What a source reader is.
+
+A reader is a module of this package, named by a recipe's `reader` key. It has:
+
+    Options      a subclass of ReaderOptions: the recipe's [options] table
+    EVENTS       "real" if its footage brings events, "simulated" if they are to be made from frames
+    find_clips   (source: Path, options: Options) -> Iterable[Clip]; quick, since it opens no frame
+
+A reader that needs no files sets `NEEDS_SOURCE = False`, and gets None for `source`.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from evfi_bench.events.stream import Events
+from evfi_bench.store.manifest import Split
+from evfi_bench.store.truth import Flow, Tracks
+
+
+class ReaderOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Frame(NamedTuple):
+    t_us: int
+    # uint8 (H, W, 3) RGB or (H, W, 1) grey.
+    pixels: np.ndarray
+    # The image file that `pixels` came from, to be stored as it is.
+    encoded: bytes | None = None
+    # What an error about this frame calls it.
+    origin: str = ""
+    # A scene cut lies before this frame, so it begins a new sequence.
+    starts_shot: bool = False
+
+
+@dataclass
+class Footage:
+    """A clip's content. Each iterable is read once, in the order of these fields, so use generators."""
+
+    frames: Iterable[Frame]
+    # Real events in time order, on the frames' clock and pixel grid. None has them simulated.
+    events: Iterable[Events] | None = None
+    # (t_us, picture) pairs to simulate from in place of `frames`, with no upsampling; never stored.
+    # A picture is a uint8 frame, or float32 grey (H, W) in 0..255. They may start before the first frame.
+    subframes: Iterable[tuple[int, np.ndarray]] | None = None
+    flows: Iterable[Flow] = ()
+    tracks: Tracks | None = None
+    # Defects that the reader mended, as sentences. It may add more while the iterables are being read.
+    repairs: list[str] = field(default_factory=list)
+    # Other JSON to keep with the sequence.
+    info: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    split: Split
+    # Runs in a worker process, so it must pickle: a functools.partial of a module's function does.
+    read: Callable[[], Footage]
+    subset: str = ""
+    # Changes whenever the clip's files do. The recipe and this package's code are accounted for already.
+    signature: str = ""
+    # Roughly; short clips share a shard. None counts as long.
+    frame_count: int | None = None

@@ -1,0 +1,175 @@
+"""Events as compressed HDF5 columns.
+
+Chunks are ordinary shuffle + gzip ones that any HDF5 library reads. They are packed and unpacked here,
+with ISA-L, because that is several times as fast as HDF5's own filters.
+"""
+
+import cv2
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.events.stream import Events
+
+CHUNK_EVENTS = 32_768
+_MAX_GAP_US = 2**32 - 1
+# `address` is 2 * (y * width + x) + (p > 0). Fractional coordinates take x, y and p instead.
+_DTYPES = {"dt_us": "<u4", "address": "<u4", "x": "<f4", "y": "<f4", "p": "i1"}
+
+
+def _deflate(column: np.ndarray) -> bytes:
+    planes = cv2.split(column.view(np.uint8).reshape(1, -1, column.itemsize))
+    stream = isal_zlib.compressobj(1)
+    # A flush after each byte plane gives it a Huffman table of its own.
+    parts = [stream.compress(plane.data) + stream.flush(isal_zlib.Z_FULL_FLUSH) for plane in planes]
+    return b"".join(parts) + stream.flush()
+
+
+def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) -> np.ndarray:
+    width = np.dtype(dtype).itemsize
+    raw = isal_zlib.decompress(column.read_direct_chunk((chunk * length,))[1], bufsize=length * width)
+    planes = np.frombuffer(raw, np.uint8).reshape(width, 1, length)
+    return cv2.merge(list(planes)).reshape(-1).view(dtype)
+
+
+class EventWriter:
+    """Appends time-sorted events to `group`, holding at most one chunk back."""
+
+    def __init__(self, group: h5py.Group, size: tuple[int, int]) -> None:
+        self.count = 0
+        self.checksums: list[int] = []
+        self._group = group
+        self._size = size
+        self._columns: dict[str, h5py.h5d.DatasetID] = {}
+        self._pending: dict[str, np.ndarray] = {}
+        self._chunk_t_us: list[int] = []
+        self._last_t_us: int | None = None
+
+    def add(self, events: Events) -> None:
+        if not len(events):
+            return
+        columns = {"dt_us": self._gaps(events.t_us), **self._positions(events)}
+        if not self._columns:
+            self._create(columns)
+        elif columns.keys() != self._columns.keys():
+            raise EvfiError("events change between whole and fractional coordinates within one sequence")
+        held = self.count % CHUNK_EVENTS
+        self._chunk_t_us += events.t_us[-held % CHUNK_EVENTS :: CHUNK_EVENTS].tolist()
+        done = 0
+        while done < len(events):
+            step = min(CHUNK_EVENTS - held, len(events) - done)
+            for name, values in columns.items():
+                self._pending[name][held : held + step] = values[done : done + step]
+            done += step
+            self.count += step
+            held = self.count % CHUNK_EVENTS
+            if held == 0:
+                self._write_chunk()
+
+    def close(self) -> np.ndarray:
+        """Write what was held back. Returns the time of each chunk's first event."""
+        if held := self.count % CHUNK_EVENTS:
+            for values in self._pending.values():
+                values[held:] = 0
+            self._write_chunk()
+        return np.array(self._chunk_t_us, np.int64)
+
+    def _gaps(self, t_us: np.ndarray) -> np.ndarray:
+        gaps = np.empty(len(t_us), np.int64)
+        gaps[0] = 0 if self._last_t_us is None else t_us[0] - self._last_t_us
+        np.subtract(t_us[1:], t_us[:-1], out=gaps[1:])
+        # Seen as unsigned, a step back in time is a huge gap, so one pass finds both.
+        if gaps.view(np.uint64).max() > _MAX_GAP_US:
+            at = int(gaps.view(np.uint64).argmax())
+            raise EvfiError(
+                f"expected events in time order and under 71 minutes apart, "
+                f"found a step of {gaps[at]} µs to {t_us[at]} µs"
+            )
+        self._last_t_us = int(t_us[-1])
+        return gaps
+
+    def _positions(self, events: Events) -> dict[str, np.ndarray]:
+        height, width = self._size
+        x, y = events.x, events.y
+        if not (x.min() >= 0 and y.min() >= 0 and x.max() <= width - 1 and y.max() <= height - 1):
+            raise EvfiError(f"events lie outside the {width}x{height} frame")
+        if x.dtype.kind == "f" or y.dtype.kind == "f":
+            return {"x": x, "y": y, "p": events.p}
+        address = y.astype(np.uint32)
+        address *= width
+        address += x.view(np.uint16)
+        address <<= 1
+        address += events.p > 0
+        return {"address": address}
+
+    def _create(self, columns: dict[str, np.ndarray]) -> None:
+        for name in columns:
+            self._pending[name] = np.empty(CHUNK_EVENTS, _DTYPES[name])
+            self._columns[name] = self._group.create_dataset(
+                name,
+                (0,),
+                _DTYPES[name],
+                maxshape=(None,),
+                chunks=(CHUNK_EVENTS,),
+                shuffle=True,
+                compression="gzip",
+                compression_opts=1,
+            ).id
+
+    def _write_chunk(self) -> None:
+        start = (self.count - 1) // CHUNK_EVENTS * CHUNK_EVENTS
+        for name, column in self._columns.items():
+            column.set_extent((self.count,))
+            column.write_direct_chunk((start,), _deflate(self._pending[name]))
+            self.checksums.append(isal_zlib.crc32(self._pending[name].data))
+
+
+class EventReader:
+    """Reads a window by inflating only the chunks that it touches."""
+
+    def __init__(self, group: h5py.Group, chunk_t_us: np.ndarray, width: int) -> None:
+        self._chunk_t_us = chunk_t_us
+        self._width = width
+        self._columns = {name: h5py.h5d.open(group.id, name.encode()) for name in group}
+        if self._columns:
+            times = self._columns["dt_us"]
+            self._count, self._length = times.shape[0], times.get_create_plist().get_chunk()[0]
+
+    def between(self, t0_us: int, t1_us: int) -> Events:
+        first, stop = np.searchsorted(self._chunk_t_us, [t0_us, t1_us], side="right").tolist()
+        chunks = range(max(first - 1, 0), stop)
+        if not chunks or t1_us <= t0_us:
+            return Events.empty()
+        position = np.int16 if "address" in self._columns else np.float32
+        t_us, x, y, p = (
+            np.empty(len(chunks) * self._length, dtype) for dtype in (np.int64, position, position, np.int8)
+        )
+        filled = 0
+        for chunk in chunks:
+            times = self._times(chunk)
+            kept = slice(*np.searchsorted(times, [t0_us, t1_us], side="right"))
+            out = slice(filled, filled + kept.stop - kept.start)
+            t_us[out] = times[kept]
+            self._fill_positions(chunk, kept, x[out], y[out], p[out])
+            filled = out.stop
+        return Events.unchecked(t_us[:filled], x[:filled], y[:filled], p[:filled])
+
+    def _read(self, name: str, chunk: int) -> np.ndarray:
+        return _inflate(self._columns[name], chunk, self._length, _DTYPES[name])
+
+    def _times(self, chunk: int) -> np.ndarray:
+        times = self._read("dt_us", chunk)[: self._count - chunk * self._length].astype(np.int64)
+        times[0] = self._chunk_t_us[chunk]
+        return np.cumsum(times, out=times)
+
+    def _fill_positions(self, chunk: int, kept: slice, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
+        if "address" not in self._columns:
+            x[:], y[:], p[:] = (self._read(name, chunk)[kept] for name in "xyp")
+            return
+        address = self._read("address", chunk)[kept]
+        pixel = address >> 1
+        row = pixel // np.uint32(self._width)
+        y[:] = row
+        x[:] = pixel - row * np.uint32(self._width)
+        p[:] = (address.astype(np.int8) & 1) * 2 - 1

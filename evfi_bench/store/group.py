@@ -1,0 +1,61 @@
+"""Decodes one sequence's HDF5 group. Every read is covered by a checksum."""
+
+import json
+from functools import cached_property
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from evfi_bench.events.stream import Events
+from evfi_bench.store.event_columns import EventReader
+from evfi_bench.store.image_codec import decode_image
+from evfi_bench.store.truth import Flow, Tracks
+
+
+class SequenceGroup:
+    def __init__(self, group: h5py.Group, index: dict[str, Any]) -> None:
+        self.index = index
+        self.t_us = np.array(index["t_us"], np.int64)
+        self.t_us.flags.writeable = False
+        self._group = group
+
+    @classmethod
+    def open(cls, group: h5py.Group) -> Self:
+        return cls(group, json.loads(group["index"][()].tobytes()))
+
+    @cached_property
+    def _frames(self) -> h5py.Dataset:
+        return self._group["frames"]
+
+    @cached_property
+    def _events(self) -> EventReader:
+        chunk_t_us = np.array(self.index["chunk_t_us"], np.int64)
+        return EventReader(self._group["events"], chunk_t_us, width=self.index["shape"][1])
+
+    def encoded_frame(self, position: int) -> bytes:
+        start, stop = self.index["frame_offsets"][position : position + 2]
+        encoded = self._frames[start:stop].tobytes()
+        if isal_zlib.crc32(encoded) != self.index["frame_crc32"][position]:
+            raise ValueError(f"frame {position} fails its checksum")
+        return encoded
+
+    def frame(self, position: int) -> np.ndarray:
+        pixels = decode_image(self.encoded_frame(position))
+        if pixels is None:
+            raise ValueError(f"frame {position} does not decode")
+        return pixels
+
+    def events(self, t0_us: int, t1_us: int) -> Events:
+        return self._events.between(t0_us, t1_us)
+
+    def tracks(self) -> Tracks | None:
+        if "tracks" not in self._group:
+            return None
+        return Tracks(self._group["tracks/positions"][()], self._group["tracks/visible"][()])
+
+    def flow(self, position: int) -> Flow:
+        stored = self._group[f"flows/{position}"]
+        t0_us, t1_us = self.index["flow_t_us"][position]
+        return Flow(t0_us, t1_us, stored["flow"][()], stored["valid"][()])

@@ -1,0 +1,27 @@
+import os
+import time
+
+import pytest
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.parallel import map_tasks
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_each_result_comes_with_its_index(workers):
+    assert dict(map_tasks(abs, [-3, 4, -5], workers)) == {0: 3, 1: 4, 2: 5}
+
+
+def test_an_error_stops_the_other_tasks():
+    with pytest.raises(ValueError, match="non-negative"):
+        list(map_tasks(time.sleep, [3600, -1], workers=2))
+
+
+def test_a_dead_worker_is_one_clear_error():
+    with pytest.raises(EvfiError, match="worker process died"):
+        list(map_tasks(os._exit, [1, 1], workers=2))
+
+
+def test_no_workers_is_refused():
+    with pytest.raises(EvfiError, match="--workers"):
+        map_tasks(abs, [1], workers=0)
