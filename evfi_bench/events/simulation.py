@@ -1,0 +1,249 @@
+"""Frames to events: upsampling, ESIM and the sensor model put together."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.events import upsampling
+from evfi_bench.events.esim import Esim
+from evfi_bench.events.esim_model import (
+    MAX_INTERVAL_US,
+    MIN_THRESHOLD,
+    EsimModel,
+    check_next_frame,
+    timed_frames,
+)
+from evfi_bench.events.images import DEFAULT_EPS, check_frame, to_grey
+from evfi_bench.events.optical_flow import dense_flow
+from evfi_bench.events.sensor import Sensor, SensorSettings
+from evfi_bench.events.stream import Events
+from evfi_bench.events.threads import map_threads
+
+# Without upsampling, motion beyond this many pixels a frame earns a warning.
+LARGE_MOTION_PX = 4.0
+# Sub-frames are made and simulated this many at a time, which bounds their memory.
+_SUBFRAME_BATCH = 8
+
+
+class LargeMotionWarning(UserWarning):
+    """The simulator was given steps of several pixels."""
+
+
+class FrameMethod(Protocol):
+    """An interpolation method that needs no events."""
+
+    def interpolate(
+        self,
+        frame0: np.ndarray,
+        frame1: np.ndarray,
+        events: Events,
+        t0_us: int,
+        t1_us: int,
+        targets_us: Sequence[int],
+    ) -> Sequence[np.ndarray]: ...
+
+
+class SimulatorSettings(BaseModel):
+    """The `[simulator]` table of a recipe."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    backend: Literal["builtin", "esim_torch"] = "builtin"
+    c_pos: float = Field(0.2, ge=MIN_THRESHOLD)
+    c_neg: float = Field(0.2, ge=MIN_THRESHOLD)
+    refractory_us: int = Field(0, ge=0, le=MAX_INTERVAL_US)
+    eps: float = Field(DEFAULT_EPS, ge=1e-12, le=1)
+    # "adaptive", "off", or a fixed number of steps for each interval.
+    upsample: Literal["adaptive", "off"] | int = "adaptive"
+    # "flow" is built in. For any other name, the caller hands ClipSimulator the loaded method.
+    upsampler: str = "flow"
+    max_step_px: float = Field(1.0, gt=0)
+    max_factor: int = Field(64, ge=1, le=upsampling.MAX_FACTOR)
+    sensor: SensorSettings | None = None
+
+    @field_validator("upsample", mode="before")
+    @classmethod
+    def _read_upsample(cls, value: object) -> object:
+        if isinstance(value, bool):
+            return "adaptive" if value else "off"
+        if value in ("adaptive", "off"):
+            return value
+        if not str(value).isdecimal() or not 1 <= int(str(value)) <= upsampling.MAX_FACTOR:
+            raise ValueError(f'must be "adaptive", "off" or a factor from 1 to {upsampling.MAX_FACTOR}')
+        return int(str(value))
+
+
+class ClipSimulator:
+    """Simulates one clip as its frames arrive. `identity` seeds the sensor model."""
+
+    def __init__(
+        self,
+        settings: SimulatorSettings,
+        identity: str,
+        method: FrameMethod | None = None,
+        device: str = "cpu",
+    ) -> None:
+        if method is None and settings.upsampler != "flow":
+            raise EvfiError(f"The upsampler {settings.upsampler!r} must be loaded and passed as `method`.")
+        self.settings, self._method = settings, method
+        self._backend = backend_class(settings.backend, device)
+        self._device = device
+        self._sensor = settings.sensor and Sensor(
+            settings.sensor, identity, settings.c_pos, settings.c_neg, settings.refractory_us
+        )
+        self._previous: tuple[np.ndarray, int] | None = None
+        self._frames_simulated = self._largest_factor = self._capped_intervals = 0
+        self._largest_motion_px = 0.0
+        self._events_at_last_probe = 0
+
+    def feed(self, frame: np.ndarray, t_us: int) -> Events:
+        """The events since the previous frame."""
+        return self.feed_many([frame], [t_us])
+
+    def feed_many(self, frames: Sequence[np.ndarray], t_us: Sequence[int] | np.ndarray) -> Events:
+        """The same events as one `feed` for each frame, made faster."""
+        frames, times = timed_frames(frames, t_us)
+        if not frames:
+            return Events.empty()
+        if self._previous is None:
+            self._start(frames[0], times[0])
+            return self.feed_many(frames[1:], times[1:])
+        frames, times = [self._previous[0], *frames], [self._previous[1], *times]
+        intervals = list(zip(frames, frames[1:], times, times[1:], strict=False))
+        for frame0, frame1, t0_us, t1_us in intervals:
+            check_next_frame(frame0.shape[:2], frame1.shape[:2], t0_us, t1_us)
+        if self.settings.upsample in ("off", 1):
+            events = self._simulate(frames[1:], times[1:])
+            for frame0, frame1, t0_us, t1_us in intervals:
+                self._watch_motion(frame0, frame1, len(events.between(t0_us, t1_us)))
+        else:
+            batches = (batch for interval in intervals for batch in self._upsampled(*interval))
+            events = Events.concatenate(self._simulate(*batch) for batch in batches)
+        # A copy, because a video reader may reuse its buffer.
+        self._previous = (frames[-1].copy(), times[-1])
+        if not self._sensor:
+            return events
+        return Events.concatenate(
+            self._sensor.add_noise(events.between(t0_us, t1_us), t0_us, t1_us)
+            for _, _, t0_us, t1_us in intervals
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """What to store with the clip: the thresholds in force and what upsampling did."""
+        nominal = self.settings.model_dump(
+            include={"c_pos", "c_neg", "refractory_us", "upsample", "upsampler"}
+        )
+        return {
+            **nominal,
+            **(self._sensor.describe() if self._sensor else {}),
+            "frames_simulated": self._frames_simulated,
+            "largest_factor": max(self._largest_factor, 1),
+            "capped_intervals": self._capped_intervals,
+            "largest_motion_px": round(self._largest_motion_px, 1),
+        }
+
+    def _start(self, frame: np.ndarray, t_us: int) -> None:
+        settings, sensor = self.settings, self._sensor
+        c_pos, c_neg = sensor.draw_pixels(frame.shape[:2]) if sensor else (settings.c_pos, settings.c_neg)
+        refractory_us = (sensor or settings).refractory_us
+        self._esim = self._backend(c_pos, c_neg, refractory_us, settings.eps, device=self._device)
+        self._simulate([frame], [t_us])
+        self._previous = (frame.copy(), t_us)
+
+    def _simulate(self, frames: Sequence[np.ndarray], t_us: Sequence[int]) -> Events:
+        self._frames_simulated += len(frames)
+        return self._esim.feed_many(frames, t_us)
+
+    def _upsampled(
+        self, frame0: np.ndarray, frame1: np.ndarray, t0_us: int, t1_us: int
+    ) -> Iterator[tuple[list[np.ndarray], list[int]]]:
+        """Batches of sub-frames and their times, ending with `frame1`."""
+        grey0, grey1 = to_grey(frame0), to_grey(frame1)
+        factor = self.settings.upsample
+        if self._method is None or factor == "adaptive":
+            flows = upsampling.estimate_flows(grey0, grey1)
+            motion_px = upsampling.largest_motion(*flows)
+            self._largest_motion_px = max(self._largest_motion_px, motion_px)
+        if isinstance(factor, str):
+            factor = upsampling.adaptive_factor(
+                motion_px, self.settings.max_step_px, self.settings.max_factor
+            )
+            self._capped_intervals += motion_px > self.settings.max_factor * self.settings.max_step_px
+        times = upsampling.subframe_times(t0_us, t1_us, factor)
+        self._largest_factor = max(self._largest_factor, len(times) + 1)
+
+        def render(t_us: int) -> np.ndarray:
+            return upsampling.render_subframe(grey0, grey1, flows, (t_us - t0_us) / (t1_us - t0_us))
+
+        for start in range(0, len(times), _SUBFRAME_BATCH):
+            batch = times[start : start + _SUBFRAME_BATCH]
+            if self._method is None:
+                yield map_threads(render, batch), batch
+            else:
+                keyframes = np.atleast_3d(frame0), np.atleast_3d(frame1)
+                yield list(self._method.interpolate(*keyframes, Events.empty(), t0_us, t1_us, batch)), batch
+        yield [grey1], [t1_us]
+
+    def _watch_motion(self, frame0: np.ndarray, frame1: np.ndarray, event_count: int) -> None:
+        """Warn of large motion. Flow costs more than simulating, so it is measured only as activity rises."""
+        if self._largest_motion_px > LARGE_MOTION_PX or event_count <= 1.5 * self._events_at_last_probe:
+            return
+        self._events_at_last_probe = event_count
+        motion_px = upsampling.largest_motion(dense_flow(frame0, frame1, "ultrafast"))
+        self._largest_motion_px = max(self._largest_motion_px, motion_px)
+        if motion_px > LARGE_MOTION_PX:
+            warnings.warn(
+                f"Motion is too large without upsampling: over {LARGE_MOTION_PX:g} pixels a frame. "
+                'Events will jump along its path. Set upsample to "adaptive".',
+                LargeMotionWarning,
+                stacklevel=4,
+            )
+
+
+def backend_class(backend: str, device: str = "cpu") -> type[EsimModel]:
+    """The simulator for a back end and device, or an error saying what is missing."""
+    if backend == "esim_torch":
+        from evfi_bench.events.esim_upstream import UpstreamEsim, import_upstream
+
+        import_upstream()
+        return UpstreamEsim
+    if device != "cpu":
+        from evfi_bench.events.esim_tensor import TensorEsim
+
+        return TensorEsim
+    return Esim
+
+
+def simulate(
+    frames: Iterable[np.ndarray],
+    t_us: Sequence[int] | np.ndarray,
+    c_pos: float = 0.2,
+    c_neg: float = 0.2,
+    refractory_us: int = 0,
+    *,
+    upsample: str | int = "off",
+    identity: str = "",
+    method: FrameMethod | None = None,
+    device: str = "cpu",
+    **settings: Any,
+) -> Events:
+    """The time-sorted events of a clip. Further keywords are fields of `SimulatorSettings`.
+
+    Frames are uint8, or floating point in 0..255. `method` replaces the flow upsampler.
+    """
+    settings |= {"c_pos": c_pos, "c_neg": c_neg, "refractory_us": refractory_us, "upsample": upsample}
+    try:
+        checked = SimulatorSettings(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise EvfiError(f"{'.'.join(map(str, first['loc']))} = {first['input']!r}: {first['msg']}.") from None
+    clip = [check_frame(frame) for frame in frames]
+    if clip and clip[0].dtype != np.uint8 and 0 < max(frame.max() for frame in clip) <= 1:
+        raise EvfiError(
+            "Floating-point frames must be in 0..255, but these stay within 0..1. Multiply by 255."
+        )
+    return ClipSimulator(checked, identity, method, device).feed_many(clip, t_us)
