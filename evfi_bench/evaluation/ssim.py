@@ -17,7 +17,7 @@ def mean_similarity(
     blur: Callable[[Any], Any],
     value_range: float = 255,
     variance_scale: float = 1,
-    clamp_contrast: bool = False,
+    lowest_contrast: float = -1,
 ) -> float:
     """The mean SSIM of two float64 arrays or tensors, where `blur` takes local means."""
     c1, c2 = (K1 * value_range) ** 2, (K2 * value_range) ** 2
@@ -25,9 +25,7 @@ def mean_similarity(
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
     covariance = variance_scale * (blur(a * b) - product)
     variances = variance_scale * (blur(a * a + b * b) - squares)
-    contrast = (2 * covariance + c2) / (variances + c2)
-    if clamp_contrast:
-        contrast = contrast.clip(0)
+    contrast = ((2 * covariance + c2) / (variances + c2)).clip(lowest_contrast)
     return float(((2 * product + c1) / (squares + c1) * contrast).mean())
 
 

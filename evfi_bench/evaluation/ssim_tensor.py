@@ -9,8 +9,8 @@ from evfi_bench.evaluation.ssim import GAUSSIAN, mean_similarity
 from evfi_bench.events.tensors import to_tensor
 
 
-def tensor_squared_error(a: np.ndarray, b: np.ndarray, device: str) -> int:
-    return int((to_tensor(a, device).int() - to_tensor(b, device)).square().sum())
+def tensor_squared_error(a: np.ndarray, b: np.ndarray, device: str) -> float:
+    return float((to_tensor(a, device).double() - to_tensor(b, device)).square().sum())
 
 
 def tensor_ssim(a: np.ndarray, b: np.ndarray, device: str) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 from evfi_bench.errors import EvfiError
 
 DEFAULT_EPS = 1e-3
+BT601 = (0.299, 0.587, 0.114)
 
 
 def check_frame(frame: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def check_frame(frame: np.ndarray) -> np.ndarray:
     if frame.ndim < 2 or frame.shape[2:] not in ((), (3,)) or not frame.size:
         raise EvfiError(f"A frame must have shape (H, W), (H, W, 1) or (H, W, 3), not {frame.shape}.")
     if frame.dtype != np.uint8 and frame.dtype.kind != "f":
-        raise EvfiError(f"A frame must be uint8, or floating point in 0..255, not {frame.dtype}.")
+        raise EvfiError(f"A frame must be uint8 or floating point, not {frame.dtype}.")
     return frame
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.images import BT601
 from evfi_bench.events.stream import Events
-
-_BT601 = (0.299, 0.587, 0.114)
 
 
 def to_tensor(array: np.ndarray, device: str) -> torch.Tensor:
@@ -25,7 +24,7 @@ def log_intensity_tensor(frame: np.ndarray, eps: float, device: str) -> torch.Te
     """`images.log_intensity` of an (H, W) or (H, W, 3) frame, computed on the device."""
     grey = to_tensor(frame, device).float()
     if grey.ndim == 3:
-        grey = grey[..., 0] * _BT601[0] + grey[..., 1] * _BT601[1] + grey[..., 2] * _BT601[2]
+        grey = grey[..., 0] * BT601[0] + grey[..., 1] * BT601[1] + grey[..., 2] * BT601[2]
     return (grey * (1 / 255) + eps).log()
 
 
