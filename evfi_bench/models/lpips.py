@@ -52,7 +52,7 @@ class Lpips(nn.Module):
             raise EvfiError(f"LPIPS needs floats in 0..1, not {first.dtype} and {second.dtype}.")
         if min(first.shape[2:]) < _SMALLEST_SIDE:
             raise EvfiError(
-                f"LPIPS needs images of at least {_SMALLEST_SIDE} pixels a side, not {tuple(first.shape[2:])}."
+                f"LPIPS needs at least {_SMALLEST_SIDE} pixels a side, not {tuple(first.shape[2:])}."
             )
         stages = zip(self.heads, self._unit_features(first), self._unit_features(second), strict=True)
         return torch.stack([head((a - b).square()).float().mean((1, 2, 3)) for head, a, b in stages]).sum(0)
@@ -115,6 +115,6 @@ def _backbone_file(folder: str | Path | None) -> Path:
         )
     except Exception as error:
         raise EvfiError(
-            f"LPIPS needs {BACKBONE_FILE} of huggingface.co/{BACKBONE_REPOSITORY}, which could not be downloaded "
+            f"LPIPS needs {BACKBONE_FILE} of huggingface.co/{BACKBONE_REPOSITORY}, which did not download "
             f"({type(error).__name__}). Put it in a folder and set {FOLDER_VARIABLE} to that folder."
         ) from error
