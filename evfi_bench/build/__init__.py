@@ -1,1 +1,1 @@
-"""Turns a source into a stored dataset, as a recipe says."""
+"""Turns a recipe and its source into a dataset."""

@@ -4,7 +4,7 @@ A reader is a module of this package, named by a recipe's `reader` key. It has:
 
     Options      a subclass of ReaderOptions: the recipe's [options] table
     EVENTS       "real" if its footage brings events, "simulated" if they are to be made from frames
-    find_clips   (source: Path, options: Options) -> Iterable[Clip]; quick, since it opens no frame
+    find_clips   (source: tree.Entry, options: Options) -> Iterable[Clip]; quick, since it opens no frame
 
 A reader that needs no files sets `NEEDS_SOURCE = False`, and gets None for `source`.
 """
@@ -16,9 +16,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
+from evfi_bench.sources.tree import Entry
 from evfi_bench.store.manifest import Split
 from evfi_bench.store.truth import Flow, Tracks
+
+_SPLIT_FOLDERS: dict[Split, tuple[str, ...]] = {
+    "test": ("test", "1_test"),
+    "val": ("val", "validation", "2_validation"),
+    "train": ("train", "training", "3_training"),
+}
 
 
 class ReaderOptions(BaseModel):
@@ -51,6 +59,8 @@ class Footage:
     tracks: Tracks | None = None
     # Defects that the reader mended, as sentences. It may add more while the iterables are being read.
     repairs: list[str] = field(default_factory=list)
+    # Events outside the frame are dropped and counted. More than this share means a wrong scale or size.
+    max_outside_share: float = 0.25
     # Other JSON to keep with the sequence.
     info: dict[str, Any] = field(default_factory=dict)
 
@@ -58,7 +68,8 @@ class Footage:
 @dataclass(frozen=True)
 class Clip:
     name: str
-    split: Split
+    # None where the source does not say: the clip then goes to `--split`, or to "test".
+    split: Split | None
     # Runs in a worker process, so it must pickle: a functools.partial of a module's function does.
     read: Callable[[], Footage]
     subset: str = ""
@@ -66,3 +77,18 @@ class Clip:
     signature: str = ""
     # Roughly; short clips share a shard. None counts as long.
     frame_count: int | None = None
+
+
+def split_named(folder_name: str) -> Split | None:
+    return next((split for split, names in _SPLIT_FOLDERS.items() if folder_name.lower() in names), None)
+
+
+def split_of(sequence: Entry) -> Split:
+    """By the folder that it lies in. A guess could put training data into a test score."""
+    split = split_named(sequence.parent.name)
+    if split is None:
+        raise EvfiError(
+            f"{sequence}: expected it in a folder named for its split, such as test/ or train/, "
+            f"found {sequence.parent.name}/"
+        )
+    return split

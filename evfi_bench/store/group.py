@@ -1,8 +1,9 @@
 """Decodes one sequence's HDF5 group. Every read is covered by a checksum."""
 
 import json
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import h5py
 import numpy as np
@@ -12,6 +13,24 @@ from evfi_bench.events.stream import Events
 from evfi_bench.store.event_columns import EventReader
 from evfi_bench.store.image_codec import decode_image
 from evfi_bench.store.truth import Flow, Tracks
+
+Item = TypeVar("Item")
+
+
+class OnDemand(Sequence[Item]):
+    """A list whose items are read when they are asked for."""
+
+    def __init__(self, length: int, read: Callable[[int], Item]) -> None:
+        self._positions = range(length)
+        self._read = read
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self._read(position) for position in self._positions[index]]
+        return self._read(self._positions[index])
 
 
 class SequenceGroup:
@@ -33,6 +52,10 @@ class SequenceGroup:
     def _events(self) -> EventReader:
         chunk_t_us = np.array(self.index["chunk_t_us"], np.int64)
         return EventReader(self._group["events"], chunk_t_us, width=self.index["shape"][1])
+
+    @property
+    def frames(self) -> Sequence[np.ndarray]:
+        return OnDemand(len(self.t_us), self.frame)
 
     def encoded_frame(self, position: int) -> bytes:
         start, stop = self.index["frame_offsets"][position : position + 2]

@@ -14,6 +14,8 @@ from evfi_bench.files import validate, write_text
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
+# Held during a build. It stays, and marks the folder as a dataset's.
+LOCK_FILE = ".evfi-bench.lock"
 
 Split = Literal["train", "val", "test"]
 
@@ -77,6 +79,8 @@ class Shard(BaseModel):
     sha256: str
     # Where it was built from; "" for procedural scenes.
     source: str = ""
+    # A hash of the files, settings and code that it was built from. A build reuses it only on a match.
+    inputs: str = ""
     # The sequence at position i is the HDF5 group named str(i).
     sequences: list[SequenceEntry]
 

@@ -2,11 +2,11 @@
 
 import os
 from collections import abc
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
@@ -15,11 +15,9 @@ from isal import isal_zlib
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.events.stream import Events
 from evfi_bench.files import sha256_of
-from evfi_bench.store.group import SequenceGroup
+from evfi_bench.store.group import OnDemand, SequenceGroup
 from evfi_bench.store.manifest import MANIFEST_FILE, SequenceEntry, Shard, read_manifest
 from evfi_bench.store.truth import Flow, Tracks
-
-Item = TypeVar("Item")
 
 
 class DamagedShard(EvfiError):
@@ -49,20 +47,6 @@ def _open_group(path: Path, position: int, digest: str, _process: int) -> Sequen
     return group
 
 
-class _OnDemand(abc.Sequence[Item]):
-    def __init__(self, length: int, read: Callable[[int], Item]) -> None:
-        self._positions = range(length)
-        self._read = read
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self._read(position) for position in self._positions[index]]
-        return self._read(self._positions[index])
-
-
 class Sequence:
     """Frames, their times and events. Nothing is read until it is asked for."""
 
@@ -85,7 +69,7 @@ class Sequence:
     @property
     def frames(self) -> abc.Sequence[np.ndarray]:
         """uint8 (H, W, 3) RGB or (H, W, 1) grey, decoded on each access."""
-        return _OnDemand(self._frame_count, self._frame)
+        return OnDemand(self._frame_count, self._frame)
 
     @property
     def t_us(self) -> np.ndarray:
@@ -105,7 +89,7 @@ class Sequence:
     @property
     def flows(self) -> abc.Sequence[Flow]:
         with self._reading() as group:
-            return _OnDemand(len(group.index["flow_t_us"]), self._flow)
+            return OnDemand(len(group.index["flow_t_us"]), self._flow)
 
     @property
     def info(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,15 +69,21 @@ class SequenceWriter:
     def add_events(self, events: Events) -> None:
         self._events.add(events)
 
-    def add_flow(self, flow: Flow) -> None:
+    def add_truth(self, flows: Iterable[Flow], tracks: Tracks | None) -> None:
+        """Call after the last frame."""
+        for flow in flows:
+            self._add_flow(flow)
+        if tracks is not None:
+            self._set_tracks(tracks)
+
+    def _add_flow(self, flow: Flow) -> None:
         if flow.flow.shape != (*self.size, 2) or flow.valid.shape != self.size:
             raise EvfiError(f"expected flow shaped {(*self.size, 2)}, found {flow.flow.shape}")
         self._put_truth(f"flows/{len(self._flow_t_us)}/flow", flow.flow.astype("<f4"))
         self._put_truth(f"flows/{len(self._flow_t_us)}/valid", flow.valid.astype(bool))
         self._flow_t_us.append((flow.t0_us, flow.t1_us))
 
-    def set_tracks(self, tracks: Tracks) -> None:
-        """Call after the last frame."""
+    def _set_tracks(self, tracks: Tracks) -> None:
         expected = (len(tracks.positions), len(self.t_us))
         if tracks.positions.shape != (*expected, 2) or tracks.visible.shape != expected:
             raise EvfiError(f"expected tracks shaped {(*expected, 2)}, found {tracks.positions.shape}")
@@ -159,7 +165,5 @@ def write_shard(path: Path) -> Iterator[ShardWriter]:
         yield ShardWriter(file)
 
 
-def describe_shard(path: Path, entries: list[SequenceEntry], source: str = "") -> Shard:
-    return Shard(
-        file=path.name, bytes=path.stat().st_size, sha256=sha256_of(path), source=source, sequences=entries
-    )
+def describe_shard(path: Path, entries: list[SequenceEntry]) -> Shard:
+    return Shard(file=path.name, bytes=path.stat().st_size, sha256=sha256_of(path), sequences=entries)

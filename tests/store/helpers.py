@@ -28,10 +28,7 @@ def write_dataset(folder, sequences, protocols=({"name": "skip1", "skip": 1},)):
                 sequence.add_frame(pixels, t_us)
             for events in content.get("events", ()):
                 sequence.add_events(events)
-            for flow in content.get("flows", ()):
-                sequence.add_flow(flow)
-            if "tracks" in content:
-                sequence.set_tracks(content["tracks"])
+            sequence.add_truth(content.get("flows", ()), content.get("tracks"))
             sequence.seal()
             shard.keep([sequence.describe(name, content.get("split", "test"), "", [], {})])
     shards = [describe_shard(path, shard.entries)]

@@ -1,0 +1,116 @@
+"""`evfi-bench build`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from evfi_bench.cli.options import DATA_DIR, AsJson, DataDir, Device
+from evfi_bench.errors import EvfiError
+
+if TYPE_CHECKING:
+    from evfi_bench.events.simulation import FrameMethod
+
+app = typer.Typer()
+
+
+def _footage(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Your own video or recording")
+
+
+def _simulation(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Simulated events")
+
+
+@app.command()
+def build(
+    recipe: Annotated[str, typer.Argument(help="A name from `list recipes`, or a TOML file.")],
+    source: Annotated[Path | None, Option(help="Folder, zip or file to read. Default: data/raw.")] = None,
+    name: Annotated[str | None, Option(help="The dataset's name. Default: the recipe's.")] = None,
+    split: Annotated[str | None, Option(help="train, val or test. Default: all that are there.")] = None,
+    download: Annotated[bool, Option("--download", help="Fetch the source into data/raw first.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another build of this name.")] = False,
+    fps: Annotated[str | None, _footage("Rate of capture, such as 240 or 30000/1001.")] = None,
+    frames: Annotated[Path | None, _footage("A recording's frames: a folder or a video.")] = None,
+    timestamps: Annotated[Path | None, _footage("Text file with one time for each frame.")] = None,
+    time_unit: Annotated[str | None, _footage("Unit of the frame times: s, ms, us or ns.")] = None,
+    time_offset_us: Annotated[int | None, _footage("Added to every event's time.")] = None,
+    homography: Annotated[Path | None, _footage("3x3 text matrix from event to frame pixels.")] = None,
+    alignment: Annotated[str | None, _footage("repair, or report to leave real events as they are.")] = None,
+    simulator: Annotated[str | None, _simulation("builtin or esim_torch.")] = None,
+    upsample: Annotated[str | None, _simulation("adaptive, off, or a factor.")] = None,
+    threshold: Annotated[float | None, _simulation("Contrast threshold of both polarities.")] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set any recipe key: simulator.eps=0.01")
+    ] = None,
+    workers: Annotated[int | None, Option(help="Processes. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, Option(help="Address of a dask scheduler to build on.")] = None,
+    device: Device = "auto",
+    data_dir: DataDir = DATA_DIR,
+    as_json: AsJson = False,
+) -> None:
+    """Convert a dataset, video or recording to HDF5, simulating events where it has none."""
+    import json
+
+    from evfi_bench.build.engine import build_dataset
+    from evfi_bench.build.recipe import load_recipe
+    from evfi_bench.progress import console
+    from evfi_bench.store.summary import build_report, totals
+
+    named = {
+        "options.fps": fps,
+        "options.frames": frames,
+        "options.timestamps": timestamps,
+        "options.time_unit": time_unit,
+        "options.time_offset_us": time_offset_us,
+        "options.homography": homography,
+        "alignment": alignment,
+        "simulator.backend": simulator,
+        "simulator.upsample": upsample,
+        "simulator.c_pos": threshold,
+        "simulator.c_neg": threshold,
+    }
+    overrides = dict(map(_key_and_value, changes or [])) | {k: v for k, v in named.items() if v is not None}
+    dataset = build_dataset(
+        load_recipe(recipe, overrides),
+        data_dir,
+        source=source,
+        name=name,
+        split=split,
+        workers=workers,
+        scheduler=scheduler,
+        device=device,
+        download=download,
+        overwrite=overwrite,
+        load_upsampler=load_upsampler,
+    )
+    for line in build_report(dataset):
+        console.print(line)
+    if as_json:
+        typer.echo(json.dumps(totals(dataset), indent=2))
+    if not dataset.complete:
+        raise EvfiError(
+            f"{data_dir / dataset.name} is incomplete: {len(dataset.manifest.failures)} failed. "
+            "Mend them and run this command again."
+        )
+
+
+def _key_and_value(change: str) -> tuple[str, Any]:
+    import tomllib
+
+    key, equals, value = change.partition("=")
+    if not equals:
+        raise EvfiError(f"--set {change}: expected KEY=VALUE.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value
+
+
+def load_upsampler(name: str, device: str) -> "FrameMethod":
+    from evfi_bench.methods.registry import find_method, load_method
+
+    if find_method(name).input != "frames":
+        raise EvfiError(f"simulator.upsampler must be a method that needs only frames, which {name} is not.")
+    return load_method(name, device=device)

@@ -1,0 +1,31 @@
+"""ERF-X170FPS."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from evfi_bench.sources.contract import Clip, Footage, ReaderOptions, split_of
+from evfi_bench.sources.event_arrays import read_npz
+from evfi_bench.sources.frame_files import number_of, numbered_files
+from evfi_bench.sources.interval_files import IntervalFiles, by_number
+from evfi_bench.sources.tree import Entry, folder_signature, folders_with
+
+EVENTS = "real"
+Options = ReaderOptions
+
+_IMAGES, _EVENT_FILES = "processed_images", "processed_events"
+
+
+def find_clips(source: Entry, _options: ReaderOptions) -> Iterator[Clip]:
+    for folder in folders_with(source, _IMAGES, _EVENT_FILES):
+        split = split_of(folder)
+        signature = folder_signature(folder / _IMAGES, folder / _EVENT_FILES)
+        # Both splits number their sequences alike.
+        yield Clip(f"{split}/{folder.name}", split, partial(_read, folder), signature=signature)
+
+
+def _read(folder: Entry) -> Footage:
+    images = numbered_files(folder / _IMAGES, (".png",))
+    # Other people's loaders disagree on whether file n follows or precedes frame n. This takes it as
+    # following, and the alignment check moves it if that is wrong.
+    files = by_number(numbered_files(folder / _EVENT_FILES, (".npz",)), number_of(images[0]))
+    return IntervalFiles(images, files, partial(read_npz, steps_per_pixel=128)).timed_by_events()

@@ -1,0 +1,98 @@
+"""What a dataset holds, as JSON data and as lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from evfi_bench.store.reader import DamagedShard, Dataset, Sequence
+
+_MOST_LINES = 20
+# A dataset with more sequences is summed up from its manifest alone.
+_MOST_OPENED = 500
+
+
+def totals(dataset: Dataset) -> dict[str, Any]:
+    """From the manifest alone, so it is quick for any size."""
+    manifest = dataset.manifest
+    entries = [entry for shard in manifest.shards for entry in shard.sequences]
+    return {
+        "name": dataset.name,
+        "path": str(dataset.path),
+        "fingerprint": dataset.fingerprint,
+        "complete": dataset.complete,
+        "event_source": manifest.events,
+        "sequence_count": len(entries),
+        "splits": dict(Counter(entry.split for entry in entries)),
+        "frames": sum(entry.frames for entry in entries),
+        "events": sum(entry.events for entry in entries),
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "protocols": [protocol.model_dump() for protocol in manifest.protocols],
+        "repairs": {entry.name: list(entry.repairs) for entry in entries if entry.repairs},
+        "failures": [failure.model_dump() for failure in manifest.failures],
+    }
+
+
+def sequence_facts(sequence: Sequence) -> dict[str, Any]:
+    facts = {
+        "name": sequence.name,
+        "split": sequence.split,
+        "subset": sequence.subset,
+        "size": list(sequence.size),
+        "frames": len(sequence.frames),
+        "events": sequence.event_count,
+        "repairs": list(sequence.repairs),
+        "shard": sequence.shard_path.name,
+    }
+    try:
+        t_us, info = sequence.t_us, sequence.info
+    except DamagedShard:
+        return facts
+    seconds = (t_us[-1] - t_us[0]) / 1e6
+    return facts | {
+        "seconds": float(seconds),
+        "fps": float(1e6 / np.median(np.diff(t_us))),
+        "events_per_second": float(sequence.event_count / seconds),
+        **info,
+    }
+
+
+def headline(summed: dict[str, Any]) -> str:
+    splits = ", ".join(f"{count:,} {split}" for split, count in summed["splits"].items()) or "no"
+    return (
+        f"{summed['name']}: {splits} sequences, {summed['frames']:,} frames, "
+        f"{summed['events']:,} {summed['event_source']} events, "
+        f"{summed['bytes'] / 1e6:,.1f} MB in {summed['path']}"
+    )
+
+
+def build_report(dataset: Dataset) -> Iterator[str]:
+    """What a user should know after a build: repairs, doubts and failures, then the totals."""
+    summed = totals(dataset)
+    notes = [(name, text) for name, texts in summed["repairs"].items() for text in texts]
+    for name in list(dataset)[:_MOST_OPENED]:
+        notes += [(name, text) for text in _doubts(dataset[name].info)]
+    yield from _capped("note", notes, dataset)
+    yield from _capped("failed", [(item["name"], item["error"]) for item in summed["failures"]], dataset)
+    yield headline(summed)
+
+
+def _doubts(info: dict[str, Any]) -> Iterator[str]:
+    alignment, simulator = info.get("alignment", {}), info.get("simulator", {})
+    if alignment and alignment["verdict"] != "aligned" and not alignment["repaired"]:
+        yield alignment["message"]
+    if simulator.get("motion_too_large"):
+        yield "motion is too large to simulate without upsampling, so events jump along its path"
+    if simulator.get("capped_intervals"):
+        yield "motion needed more sub-frames than simulator.max_factor allows"
+
+
+def _capped(kind: str, items: list[tuple[str, str]], dataset: Dataset) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for name, text in items:
+        names.setdefault(text, []).append(name)
+    for text, (first, *others) in list(names.items())[:_MOST_LINES]:
+        yield f"{kind}: {first}{f' and {len(others)} more' if others else ''}: {text}"
+    if len(names) > _MOST_LINES:
+        yield f"{kind}: {len(names) - _MOST_LINES} more, which `evfi-bench inspect {dataset.name}` lists"
