@@ -17,12 +17,24 @@ if TYPE_CHECKING:
 Task = Literal["interpolation", "tracking", "flow"]
 Input = Literal["frames", "events", "frames+events"]
 
+# The two proposed models.
+OURS = ("dser", "timetracker")
+
 # The call that a method answers for each task.
 CALLS: dict[Task, str] = {"interpolation": "interpolate", "tracking": "track", "flow": "flow"}
 
 
 class Unsupported(EvfiError):
     """The method cannot serve this protocol. It is shown as a dash with this reason, not as a failure."""
+
+
+def positions(t0_us: int, t1_us: int, targets_us: Sequence[int]) -> list[float]:
+    """Where each target lies between the keyframes, from 0 to 1."""
+    if t1_us <= t0_us:
+        raise EvfiError(f"The second keyframe, at {t1_us} us, must come after the first, at {t0_us} us.")
+    if outside := [target for target in targets_us if not t0_us <= target <= t1_us]:
+        raise EvfiError(f"The target at {outside[0]} us is outside the keyframes' {t0_us} to {t1_us} us.")
+    return [(int(target) - int(t0_us)) / (int(t1_us) - int(t0_us)) for target in targets_us]
 
 
 class Interpolator(Protocol):
@@ -38,7 +50,8 @@ class Interpolator(Protocol):
         """One uint8 frame for each target, shaped like the keyframes.
 
         A method whose `needs_outer_frames` is true also gets `outer_frames=(before, after)`: the keyframes
-        one window earlier and later.
+        one window earlier and later. One that adds the time it spends preparing events to its
+        `event_seconds` has that time recorded apart.
         """
 
 
@@ -56,7 +69,10 @@ class FlowEstimator(Protocol):
     def flow(
         self, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
     ) -> np.ndarray:
-        """float32 (H, W, 2): how far each pixel of `frame0` has moved by `t1_us`, as x, y."""
+        """float32 (H, W, 2): how far each pixel of `frame0` has moved by `t1_us`, as x, y.
+
+        For a method whose `needs_earlier_events` is true, `events` starts one window's length before `t0_us`.
+        """
 
 
 @dataclass(frozen=True)

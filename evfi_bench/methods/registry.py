@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -12,10 +13,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.methods.contract import CALLS, Input, MethodSpec, Task
+from evfi_bench.methods.contract import CALLS, OURS, Input, MethodSpec, Task
 
 ENTRY_POINT_GROUP = "evfi_bench.methods"
-OURS = ("dser", "timetracker")
 _FAMILIES = ("training_free", "upstream", "learned")
 
 
@@ -74,10 +74,14 @@ def check_weights(spec: MethodSpec, weights: str | Path | None) -> None:
         raise EvfiError(f"{weights}: no such weights file.")
 
 
-def device_for(spec: MethodSpec, device: str) -> str:
-    """Where `spec` runs when the user asks for `device`: cpu, cuda or cuda:N."""
+def check_device(device: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise EvfiError(f"Unknown device {device!r}. Use auto, cpu, cuda or cuda:N.")
+
+
+def device_for(spec: MethodSpec, device: str) -> str:
+    """Where `spec` runs when the user asks for `device`: cpu, cuda or cuda:N."""
+    check_device(device)
     if device == "cpu" or not spec.uses_device:
         return "cpu"
     import torch
@@ -90,6 +94,12 @@ def device_for(spec: MethodSpec, device: str) -> str:
     return device
 
 
+def search_folder(folder: Path) -> None:
+    """A console script does not look in the working folder, where a user's one-file method usually is."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def _available(name: str) -> MethodSpec:
     spec = find_method(name)
     if spec.missing is not None:
@@ -99,12 +109,11 @@ def _available(name: str) -> MethodSpec:
 
 def _import_class(name: str) -> Any:
     module, _, attribute = name.partition(":")
-    # A console script does not look in the working folder, where a user's one-file method usually is.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    search_folder(Path.cwd())
     try:
-        return getattr(import_module(module.removesuffix(".py")), attribute)
-    except Exception as error:
+        with redirect_stdout(sys.stderr):
+            return getattr(import_module(module.removesuffix(".py")), attribute)
+    except (Exception, SystemExit) as error:
         raise EvfiError(f"Cannot import method {name!r}: {type(error).__name__}: {error}") from error
 
 

@@ -1,0 +1,37 @@
+"""Writes a run's folder so that it survives a kill, a full disk and a second command."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from evfi_bench.evaluation.records import JOURNAL, Run, WindowRecord
+from evfi_bench.progress import console
+
+
+@contextmanager
+def open_journal(run: Run, redo: bool = False) -> Iterator[Callable[[WindowRecord], None]]:
+    """Hold the run's folder, and yield the function that appends a window to it."""
+    run.folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(run.folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        console.print(f"Waiting for another command that is writing {run.folder}")
+        lock.acquire()
+    try:
+        # First, so that no reader takes the journal for a finished one while it changes.
+        run.status = "running"
+        run.save()
+        with (run.folder / JOURNAL).open("a+b") as file:
+            file.seek(0)
+            file.truncate(0 if redo else file.read().rfind(b"\n") + 1)
+
+            def append(window: WindowRecord) -> None:
+                file.write(json.dumps(window, separators=(",", ":"), allow_nan=False).encode() + b"\n")
+                file.flush()
+
+            yield append
+    finally:
+        lock.release()
