@@ -1,0 +1,30 @@
+"""The photographs that ship inside scikit-image, split so that training never sees the demo's.
+
+All are CC0 or in the public domain. The stereo motorcycle is left out: it is from Middlebury.
+"""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+DEMO = ("astronaut", "chelsea", "coffee", "rocket")
+TRAINING = (
+    "brick",
+    "camera",
+    "coins",
+    "grass",
+    "gravel",
+    "hubble_deep_field",
+    "immunohistochemistry",
+    "text",
+)
+
+
+@cache
+def photograph(name: str) -> np.ndarray:
+    """uint8 RGB."""
+    from skimage import data
+
+    picture = getattr(data, name)()
+    return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
