@@ -1,0 +1,51 @@
+"""Making a frame by mixing warped keyframes with the events' estimate, so that their detail is copied."""
+
+import torch
+from torch import Tensor, nn
+
+from evfi_bench.models.cues import Cue
+from evfi_bench.models.layers import activated, conv, join, luma, unpacking_head
+
+CONTROLS = 7
+DISAGREEMENTS = 8
+
+
+def mix(controls: Tensor, warped: Tensor, keyframes: Tensor, estimate: Tensor, tau: Tensor) -> Tensor:
+    """Zero `controls` give the time-weighted mean of the warped keyframes.
+
+    Their channels: side, fall back on the unwarped keyframes, take brightness from `estimate`, a spare
+    gain on the keyframes' difference, and an RGB residual.
+    """
+    side, unwarped, brightness, difference, residual = controls.float().split([1, 1, 1, 1, 3], dim=1)
+    later = (2 * side + torch.logit(0.1 + 0.8 * tau)).sigmoid()
+    warped0, warped1 = warped.chunk(2)
+    frame0, frame1 = keyframes.chunk(2)
+    frame = warped0.lerp(warped1, later).lerp(frame0.lerp(frame1, later), (2 * unwarped - 3).sigmoid())
+    frame = frame + (2 * brightness - 1).sigmoid() * (estimate - luma(frame))
+    return frame + 0.25 * difference * luma(warped1 - warped0) + 0.1 * residual
+
+
+def disagreements(warped: Tensor, estimate: Tensor, cues: Tensor) -> Tensor:
+    """Where the warps differ from each other and from what the events say."""
+    warped0, warped1 = warped.chunk(2)
+    grey0, grey1 = luma(warped).chunk(2)
+    integrated = cues[:, Cue.ESTIMATE, None]
+    differences = [
+        warped0 - warped1,
+        grey0 - integrated - cues[:, Cue.FROM_FRAME0, None] / Cue.GAIN,
+        grey1 - integrated - cues[:, Cue.FROM_FRAME1, None] / Cue.GAIN,
+        (grey0 + grey1) / 2 - estimate,
+    ]
+    return join(Cue.GAIN * torch.cat(differences, dim=1), cues[:, Cue.PROGRESS, None], 2 * estimate - 1)
+
+
+class PixelControls(nn.Module):
+    """The controls of `mix`, decided pixel by pixel from packed features and `disagreements`."""
+
+    def __init__(self, inputs: int, pack: int) -> None:
+        super().__init__()
+        self.unpack = unpacking_head(inputs, 8, pack, gain=1)
+        self.body = nn.Sequential(activated(8 + DISAGREEMENTS, 16), conv(16, 8, 1, gain=0))
+
+    def forward(self, features: Tensor, evidence: Tensor) -> Tensor:
+        return self.body(join(self.unpack(features), evidence))[:, :CONTROLS]

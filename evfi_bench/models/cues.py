@@ -1,0 +1,158 @@
+"""The event-integrated keyframes, and the per-pixel cues that tell a model how far to trust them.
+
+All is estimated from one window's own keyframes and events.
+"""
+
+import cv2
+import numba
+import numpy as np
+
+from evfi_bench.events.stream import Events
+
+_LOG_FLOOR = 0.004
+_TYPICAL_THRESHOLD = 0.2
+
+
+class Cue:
+    """The channels of `Integral.cues`. Those in `CORRECTIONS` are grey differences, times `GAIN`."""
+
+    ESTIMATE = 0  # grey in 0..1: both keyframes integrated to the target, and blended
+    FROM_FRAME0 = 1
+    FROM_FRAME1 = 2
+    FROM_BLEND = 3  # what the estimate would be with no events
+    PROGRESS = 4  # how far the pixel has got towards its next event
+    PROGRESS0 = 5  # the same at each keyframe
+    PROGRESS1 = 6
+    LAST_EVENT = 7
+    NEXT_EVENT = 8
+    COUNT_BEFORE = 9
+    COUNT_AFTER = 10
+    MISFIT = 11  # how badly the events nearby explain the keyframes' difference
+    TAU = 12
+
+    COUNT = 13
+    CORRECTIONS = slice(1, 7)
+    GAIN = 4.0
+
+
+@numba.njit(cache=True, nogil=True)
+def _nearest_events(
+    pixels: np.ndarray, t_us: np.ndarray, p: np.ndarray, origin_us: int, backwards: bool, found: np.ndarray
+) -> None:
+    for step in range(len(pixels)):
+        index = len(pixels) - 1 - step if backwards else step
+        pixel = pixels[index]
+        if pixel >= 0:
+            count = found[pixel, 0]
+            if count < 2:
+                found[pixel, 1 + int(count)] = p[index] * (abs(t_us[index] - origin_us) + 0.5)
+            found[pixel, 0] = count + 1
+
+
+def _half(image: np.ndarray) -> np.ndarray:
+    return cv2.pyrDown(image)
+
+
+def _log(grey: np.ndarray) -> np.ndarray:
+    return np.log(grey + np.float32(_LOG_FLOOR))
+
+
+def to_linear(log: np.ndarray) -> np.ndarray:
+    return np.exp(np.minimum(log, np.float32(0.1))) - np.float32(_LOG_FLOOR)
+
+
+class Integral:
+    """One window's share of the work. `grey0` and `grey1` are in 0..1; `total` is each pixel's polarity sum."""
+
+    def __init__(
+        self, grey0: np.ndarray, grey1: np.ndarray, events: Events, total: np.ndarray, t0_us: int, t1_us: int
+    ) -> None:
+        self.grey0, self.grey1, self.log0, self.log1 = grey0, grey1, _log(grey0), _log(grey1)
+        self._events, self._t0_us, self._t1_us = events, t0_us, t1_us
+        height, width = grey0.shape
+        x, y = (
+            np.rint(axis).astype(np.int32) if axis.dtype.kind == "f" else axis
+            for axis in (events.x, events.y)
+        )
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        self._pixels = np.where(inside, y.astype(np.int32) * width + x, -1)
+
+        count, first, second = self._nearest(slice(None), t0_us, backwards=False)
+        _, last, second_last = self._nearest(slice(None), t1_us, backwards=True)
+        self._progress0 = np.sign(first) * np.maximum(1 - np.abs(first) / self._gap(first, second), 0)
+        self._progress1 = np.sign(last) * np.minimum(np.abs(last) / self._gap(last, second_last), 1)
+        self.threshold, self.imbalance, self._misfit = self._fit(total, count)
+        self._change = self._log_change(total, count)
+
+    def cues(self, t_us: int, before: np.ndarray) -> np.ndarray:
+        """(Cue.COUNT, H, W) at `t_us`. `before` is each pixel's polarity sum up to then."""
+        duration = self._t1_us - self._t0_us
+        tau = (t_us - self._t0_us) / duration
+        split = int(np.searchsorted(self._events.t_us, t_us, side="right"))
+        count_before, last, _ = self._nearest(slice(split), t_us, backwards=True)
+        count_after, upcoming, _ = self._nearest(slice(split, None), t_us, backwards=False)
+
+        from0 = self.log0 + self._log_change(before, count_before)
+        from1 = from0 + (self.log1 - self.log0 - self._change)
+        # A real sensor's error grows with each event, so the side with fewer of them weighs more.
+        later = (count_before + 2 * tau) / (count_before + count_after + 2)
+        estimate = to_linear(from0 + later * (from1 - from0))
+        since_last = np.where(last == 0, np.float32(t_us - self._t0_us + 0.5), np.abs(last))
+        step = estimate * np.float32(self.threshold)
+
+        cues = np.empty((Cue.COUNT, *estimate.shape), np.float32)
+        cues[Cue.ESTIMATE] = estimate
+        cues[Cue.FROM_FRAME0] = to_linear(from0) - estimate
+        cues[Cue.FROM_FRAME1] = to_linear(from1) - estimate
+        cues[Cue.FROM_BLEND] = self.grey0 + tau * (self.grey1 - self.grey0) - estimate
+        cues[Cue.PROGRESS] = step * np.sign(upcoming) * since_last / (since_last + np.abs(upcoming))
+        cues[Cue.PROGRESS0] = step * self._progress0 * (1 - later)
+        cues[Cue.PROGRESS1] = step * self._progress1 * later
+        cues[Cue.CORRECTIONS] *= Cue.GAIN
+        cues[Cue.LAST_EVENT] = np.sign(last) / (1 + np.abs(last) * (20 / duration))
+        cues[Cue.NEXT_EVENT] = np.sign(upcoming) / (1 + np.abs(upcoming) * (20 / duration))
+        cues[Cue.COUNT_BEFORE] = 2 * count_before / (count_before + 5)
+        cues[Cue.COUNT_AFTER] = 2 * count_after / (count_after + 5)
+        cues[Cue.MISFIT] = self._misfit
+        cues[Cue.TAU] = 2 * tau - 1
+        return cues
+
+    def _log_change(self, total: np.ndarray, count: np.ndarray) -> np.ndarray:
+        return self.threshold * total + self.imbalance * count
+
+    def _nearest(self, part: slice, origin_us: int, backwards: bool) -> np.ndarray:
+        """Each pixel's event count, and polarity times delay of its two events nearest `origin_us` (or 0)."""
+        found = np.zeros((self.grey0.size, 3), np.float32)
+        events = self._events
+        _nearest_events(self._pixels[part], events.t_us[part], events.p[part], origin_us, backwards, found)
+        return np.ascontiguousarray(found.T).reshape(3, *self.grey0.shape)
+
+    def _gap(self, nearest: np.ndarray, following: np.ndarray) -> np.ndarray:
+        """How long one threshold took: the time between two like events, else half the window."""
+        unknown = np.float32((self._t1_us - self._t0_us) / 2)
+        return np.where(nearest * following > 0, np.abs(following - nearest) + 1, unknown)
+
+    def _fit(self, total: np.ndarray, count: np.ndarray) -> tuple[float, float, np.ndarray]:
+        """Least squares of the keyframes' log difference on the events, blurred to forgive misalignment."""
+        change, total, count = _half(self.log1 - self.log0), _half(total), _half(count)
+        # Dark and clipped pixels say little about the threshold, and hot ones would drown the rest.
+        darker = _half(np.minimum(self.grey0, self.grey1))
+        unclipped = _half((np.maximum(self.grey0, self.grey1) < 0.98).astype(np.float32))
+        weight = unclipped * np.minimum(darker, 0.3) ** 2 / (1 + count) ** 1.5
+        terms = np.stack([total, count, change]).reshape(3, -1)
+        moments = np.einsum("in,jn->ij", terms[:2] * weight.ravel(), terms, dtype=np.float64)
+        prior = 1e-5 * weight.size * 0.05
+        moments[0, 0] += prior
+        moments[0, 2] += prior * _TYPICAL_THRESHOLD
+        moments[1, 1] += prior + 0.1 * moments[0, 0]
+        threshold, imbalance = np.linalg.solve(moments[:, :2], moments[:, 2])
+        threshold = float(np.clip(threshold, 0, 1))
+        imbalance = float(np.clip(imbalance, -threshold / 2, threshold / 2))
+
+        explained = threshold * total + imbalance * count
+        error, energy = (
+            cv2.blur(_half(_half(darker**2 * square)), (7, 7))
+            for square in ((change - explained) ** 2, change**2 + explained**2)
+        )
+        misfit = np.sqrt(np.maximum(error + 1e-5, 0) / np.maximum(energy + 4e-5, 1e-5))
+        return threshold, imbalance, cv2.resize(2 * misfit - 1, self.grey0.shape[::-1])

@@ -1,0 +1,84 @@
+"""What the two models have in common, as seen by training and inference."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from evfi_bench.models.cues import Cue
+from evfi_bench.models.layers import unpacking_head
+from evfi_bench.models.window import Arrays, Window
+
+Tensors = dict[str, Tensor]
+
+
+class NetworkConfig(BaseModel):
+    """Defaults are the paper's. The fields here switch this project's additions on."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    # Work on squares of 2x2 pixels, match the target against the keyframes, and start from their own flow.
+    flow_guidance: bool = False
+    # Feed in the event-integrated keyframes and their cues, and mix the frame from them and the warps.
+    integrated_keyframes: bool = False
+
+    @property
+    def pack(self) -> int:
+        return 2 if self.flow_guidance else 1
+
+    @property
+    def cue_count(self) -> int:
+        return Cue.COUNT if self.integrated_keyframes else 0
+
+
+@dataclass
+class Prediction:
+    frame: Tensor
+    # Flows from the target to both keyframes, at any sizes, from coarse to fine.
+    flows: list[Tensor] = field(default_factory=list)
+    # Each model's intermediate results, for its losses and pictures.
+    stages: Tensors = field(default_factory=dict)
+
+
+class Network(nn.Module, ABC):
+    """Work is split in two, so that what a window's targets share is done once."""
+
+    config: Any
+
+    @abstractmethod
+    def window_arrays(self, window: Window) -> Arrays: ...
+
+    def target_arrays(self, window: Window, t_us: int) -> Arrays:
+        return window.target_arrays(t_us, self.config.bins, self.config.integrated_keyframes)
+
+    @abstractmethod
+    def encode_window(self, inputs: Tensors) -> Any:
+        """`inputs` is a batch of `window_arrays`."""
+
+    @abstractmethod
+    def predict(self, encoded: Any, inputs: Tensors) -> Prediction:
+        """`inputs` is a batch of `target_arrays`."""
+
+    def forward(self, inputs: Tensors) -> Prediction:
+        return self.predict(self.encode_window(inputs), inputs)
+
+
+def keyframes_of(inputs: Tensors) -> Tensor:
+    """Both directions' keyframes, in 0..1."""
+    return torch.cat([inputs["frame0"], inputs["frame1"]]).float() / 255
+
+
+class EstimateHead(nn.Module):
+    """Improves the event-integrated estimate by weighing the cues' corrections, pixel by pixel."""
+
+    def __init__(self, inputs: int, pack: int) -> None:
+        super().__init__()
+        self.gains = unpacking_head(inputs, Cue.CORRECTIONS.stop, pack)
+
+    def forward(self, features: Tensor, cues: Tensor) -> Tensor:
+        bias, gains = self.gains(features).float().tensor_split([1], dim=1)
+        correction = (gains * cues[:, Cue.CORRECTIONS]).sum(1, keepdim=True) / Cue.GAIN
+        return cues[:, Cue.ESTIMATE, None] + correction + 0.1 * bias

@@ -1,0 +1,1 @@
+"""TimeTracker (CVPR 2025): dense any-time flow from event-based point tracks."""

@@ -1,0 +1,90 @@
+"""Weights files: safetensors that carry their own model, config and training data."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.files import atomic_path, validate
+from evfi_bench.models.dser import config as dser
+from evfi_bench.models.dser.network import Dser
+from evfi_bench.models.network import Network
+from evfi_bench.models.timetracker import config as timetracker
+from evfi_bench.models.timetracker.network import TimeTracker
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "evfi_bench"
+_NETWORKS: dict[str, Any] = {"dser": Dser, "timetracker": TimeTracker}
+_PRESETS: dict[str, Any] = {"dser": dser.PRESETS, "timetracker": timetracker.PRESETS}
+
+
+class WeightsInfo(BaseModel):
+    format_version: int = FORMAT_VERSION
+    model: Literal["dser", "timetracker"]
+    config: dict[str, Any]
+    label: str = ""
+    # Dataset fingerprint or source name -> sequences, over this training and all that it started from.
+    training_data: dict[str, list[str]] = {}
+    # One entry for each training, oldest first: its recipe, and the steps and seconds that it took.
+    history: list[dict[str, Any]] = []
+
+
+def shipped_weights(model: str) -> Path:
+    return Path(__file__).with_name("shipped") / f"{model}.safetensors"
+
+
+def preset_config(model: str, preset: str) -> dict[str, Any]:
+    return _PRESETS[model][preset].model_dump(mode="json")
+
+
+def build_network(model: str, config: dict[str, Any], origin: object = "config") -> Network:
+    """With random weights."""
+    checked = validate(type(_PRESETS[model]["paper"]), config, origin)
+    return _NETWORKS[model](checked).to(memory_format=torch.channels_last)
+
+
+def save_weights(path: Path, network: Network, info: WeightsInfo) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    with atomic_path(path) as partial:
+        partial.write_bytes(save(tensors, {_METADATA_KEY: info.model_dump_json()}))
+
+
+def load_weights(
+    path: Path, model: str, changes: dict[str, Any] | None = None
+) -> tuple[Network, WeightsInfo]:
+    """Every tensor must fit `model`, after `changes` to the file's own config."""
+    try:
+        with safe_open(path, "pt") as file:
+            values = json.loads((file.metadata() or {})[_METADATA_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, ValueError, OSError) as error:
+        raise EvfiError(f"{path} is not a weights file that `evfi-bench train` wrote: {error}") from error
+    version = values.get("format_version") if isinstance(values, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise EvfiError(
+            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade evfi-bench."
+        )
+    info = validate(WeightsInfo, values, path)
+    if info.model != model:
+        raise EvfiError(f"{path} holds weights for {info.model}, not {model}.")
+    info.config |= changes or {}
+    with torch.device("meta"):
+        expected = {
+            name: tensor.shape
+            for name, tensor in build_network(model, info.config, path).state_dict().items()
+        }
+    found = {name: tensor.shape for name, tensor in tensors.items()}
+    if misfits := sorted({name for name, _ in expected.items() ^ found.items()}):
+        raise EvfiError(
+            f"{path} does not fit its config: {len(misfits)} tensors differ, starting with {misfits[0]}."
+        )
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise EvfiError(f"{path} holds weights that are not finite: its training diverged.")
+    network = build_network(model, info.config, path)
+    network.load_state_dict(tensors)
+    return network, info

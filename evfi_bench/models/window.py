@@ -1,0 +1,114 @@
+"""From one window's frames and events to the arrays that a model takes, for training and inference alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from evfi_bench.events.images import to_grey
+from evfi_bench.events.optical_flow import dense_flow
+from evfi_bench.events.stream import Events
+from evfi_bench.events.voxel import voxel_grid
+from evfi_bench.models.cues import Integral
+
+Arrays = dict[str, np.ndarray]
+# Both models halve the frame five times at most.
+SIZE_MULTIPLE = 32
+
+
+def channels_first(image: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(image.transpose(2, 0, 1))
+
+
+def pad_frame(frame: np.ndarray) -> np.ndarray:
+    """As RGB that the models can halve. Padding goes below and right, so events stay put."""
+    colour = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.shape[2:] != (3,) else frame
+    below, right = (-side % SIZE_MULTIPLE for side in frame.shape[:2])
+    return cv2.copyMakeBorder(colour, 0, below, 0, right, cv2.BORDER_REPLICATE)
+
+
+@dataclass(frozen=True)
+class Window:
+    """RGB keyframes whose sides are multiples of `SIZE_MULTIPLE`, and the events between them."""
+
+    frame0: np.ndarray
+    frame1: np.ndarray
+    events: Events
+    t0_us: int
+    t1_us: int
+    unpadded_size: tuple[int, ...] = ()
+
+    @classmethod
+    def padded(
+        cls, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
+    ) -> "Window":
+        """From grey or colour keyframes of any size."""
+        return cls(
+            pad_frame(frame0),
+            pad_frame(frame1),
+            events.between(t0_us, t1_us),
+            int(t0_us),
+            int(t1_us),
+            frame0.shape[:2],
+        )
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frame0.shape[0], self.frame0.shape[1]
+
+    @cached_property
+    def greys(self) -> tuple[np.ndarray, np.ndarray]:
+        return to_grey(self.frame0), to_grey(self.frame1)
+
+    @cached_property
+    def integral(self) -> Integral:
+        grey0, grey1 = self.greys
+        total = voxel_grid(self.events, 1, self.size)[0]
+        return Integral(grey0 / 255, grey1 / 255, self.events, total, self.t0_us, self.t1_us)
+
+    @cached_property
+    def fired(self) -> np.ndarray:
+        """uint8 (H, W): 1 where a pixel has any event."""
+        height, width = self.size
+        x, y = np.rint(self.events.x).astype(np.int32), np.rint(self.events.y).astype(np.int32)
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        fired = np.zeros(self.size, np.uint8)
+        fired[y[inside], x[inside]] = 1
+        return fired
+
+    @cached_property
+    def keyframe_flows(self) -> np.ndarray:
+        """(4, H / 4, W / 4): frame 0 to 1 and back, from the frames alone."""
+        grey0, grey1 = self.greys
+        flows = np.dstack([dense_flow(grey0, grey1), dense_flow(grey1, grey0)])
+        return channels_first(cv2.resize(flows, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA))
+
+    def keyframe_arrays(self, with_flows: bool) -> Arrays:
+        arrays = {"frame0": channels_first(self.frame0), "frame1": channels_first(self.frame1)}
+        return arrays | {"keyframe_flows": self.keyframe_flows} if with_flows else arrays
+
+    def target_arrays(self, t_us: int, bins: int, with_cues: bool) -> Arrays:
+        """The voxel grids before and after `t_us`, stacked.
+
+        Alone they follow Eq. 1 of the DSER paper, from first event to last. Beside the cues they span the
+        frame times, so that one stray event cannot rescale them, and are compressed to tame hot pixels.
+        """
+        spans = ((self.t0_us, t_us), (t_us, self.t1_us))
+        voxels = np.concatenate(
+            [
+                voxel_grid(self.events.between(*span), bins, self.size, span if with_cues else None)
+                if span[0] < span[1]
+                else np.zeros((bins, *self.size), np.float32)
+                for span in spans
+            ]
+        )
+        arrays = {"tau": np.full((1, 1, 1), (t_us - self.t0_us) / (self.t1_us - self.t0_us), np.float32)}
+        if with_cues:
+            arrays["cues"] = self.integral.cues(t_us, voxels[:bins].sum(axis=0))
+            voxels = compress(voxels)
+        return arrays | {"voxels": voxels}
+
+
+def compress(counts: np.ndarray) -> np.ndarray:
+    return 3 * counts / (3 + np.abs(counts))

@@ -1,0 +1,1 @@
+"""Where training windows come from, and how they become batches."""

@@ -1,0 +1,203 @@
+"""The training loop, on accelerate."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from evfi_bench.errors import EvfiError, import_extra
+from evfi_bench.models.network import Tensors
+from evfi_bench.models.weights import save_weights
+from evfi_bench.progress import console, progress_bar
+from evfi_bench.training.data.batches import EncodedExamples, batches, load
+from evfi_bench.training.losses import Objective
+from evfi_bench.training.recipe import TrainingRecipe
+from evfi_bench.training.run_folder import RunFolder
+from evfi_bench.training.setup import Folders, example_sources, initial_network, optimisers_for
+from evfi_bench.training.validation import validate_network
+
+_LOG_EVERY = 50
+_MAX_GRADIENT_NORM = 0.5
+# These change how a training runs, and not what it computes.
+_FREE_ON_RESUME = {"checkpoint_every", "compile", "label", "validation_examples"}
+
+
+def learning_rate(recipe: TrainingRecipe, step: int, progress: float) -> float:
+    """A linear warm-up into a cosine."""
+    span = recipe.learning_rate - recipe.final_learning_rate
+    warmed = min((step + 1) / (recipe.warmup_steps + 1), 1)
+    return warmed * (recipe.final_learning_rate + span * (1 + math.cos(math.pi * progress)) / 2)
+
+
+def train(
+    recipe: TrainingRecipe,
+    out: Path,
+    folders: Folders | None = None,
+    resume: bool = False,
+    workers: int = 1,
+    cpu: bool = False,
+) -> Path:
+    """Train into the folder `out`, and return the weights file."""
+    accelerate = import_extra("accelerate", "train")
+    on_gpu = not cpu and torch.cuda.is_available()
+    half = recipe.precision == "bf16" or (
+        recipe.precision == "auto" and on_gpu and torch.cuda.is_bf16_supported()
+    )
+    accelerator = accelerate.Accelerator(
+        cpu=not on_gpu,
+        mixed_precision="bf16" if half else "no",
+        kwargs_handlers=[accelerate.DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )
+    torch.backends.cudnn.benchmark = True
+    folder = RunFolder(out)
+    training = _Training(recipe, folder, folders or Folders(), workers, accelerator)
+    try:
+        with FileLock(folder.lock, timeout=0) if accelerator.is_main_process else nullcontext():
+            training.run(resume)
+    except Timeout as error:
+        raise EvfiError(f"{out} is in use by another training.") from error
+    return folder.weights
+
+
+class _Training:
+    def __init__(
+        self, recipe: TrainingRecipe, folder: RunFolder, folders: Folders, workers: int, accelerator: Any
+    ) -> None:
+        self.recipe, self.folder, self.workers, self.accelerator = recipe, folder, workers, accelerator
+        self.network, self.info = initial_network(recipe)
+        objective = Objective(self.network, recipe.loss, tracker_only=recipe.trains == "tracker")
+        with accelerator.main_process_first():
+            sources, held_out = (example_sources(recipe, folders, held_out) for held_out in (False, True))
+        # Workers only ask the network how to encode a window, and must not touch a GPU.
+        encoder, shares = copy.deepcopy(self.network).to("meta"), [data.share for data in recipe.data]
+        self.examples = EncodedExamples(
+            encoder, sources, shares, recipe.crop, (recipe.seed, 0, accelerator.process_index)
+        )
+        self.held_out = EncodedExamples(encoder, held_out, shares, recipe.crop, (0, 1, 0))
+        self.validation_batches: list[Tensors] = []
+
+        self.info.label = recipe.label
+        for source in sources:
+            for name, sequences in source.provenance().items():
+                self.info.training_data[name] = sorted({*self.info.training_data.get(name, ()), *sequences})
+        self.identity = recipe.model_dump(mode="json", exclude=_FREE_ON_RESUME) | {
+            "set of training data": self.info.training_data,
+            "number of processes": accelerator.num_processes,
+        }
+        self.objective = accelerator.prepare(objective)
+        if recipe.compile:
+            self.objective = torch.compile(self.objective, mode="reduce-overhead", dynamic=False)
+        self.optimisers = optimisers_for(self.network, recipe)
+        self.step, self.seconds = 0, 0.0
+
+    @property
+    def progress(self) -> float:
+        by_clock = self.seconds / 60 / self.recipe.max_minutes if self.recipe.max_minutes else 0
+        return min(max(self.step / self.recipe.steps, by_clock), 1)
+
+    def run(self, resume: bool) -> None:
+        recipe, accelerator = self.recipe, self.accelerator
+        if state := self.folder.load(self.identity, resume):
+            self.network.load_state_dict(state["network"])
+            for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+                optimiser.load_state_dict(saved)
+            self.step, self.seconds = state["step"], state["seconds"]
+        accelerator.wait_for_everyone()
+        started = time.monotonic() - self.seconds
+        curves = self._open_curves()
+        stream = batches(
+            self.examples,
+            recipe.batch_size,
+            recipe.reuse,
+            recipe.pool_size,
+            self.step,
+            self.workers,
+            accelerator.device,
+        )
+        with progress_bar() if accelerator.is_main_process else nullcontext() as bar:
+            task = bar and bar.add_task(f"Training {recipe.model}", total=recipe.steps, completed=self.step)
+            while self.progress < 1:
+                terms = self._take_step(stream)
+                if self.step % _LOG_EVERY == 0 or self.step == recipe.steps:
+                    # Every process must read the same clock, or they would stop at different steps.
+                    elapsed = torch.tensor(time.monotonic() - started, device=accelerator.device)
+                    self.seconds = accelerator.reduce(elapsed, "mean").item()
+                    self._log(terms, curves)
+                if bar:
+                    bar.update(task, completed=self.step)
+                    if self.step % recipe.checkpoint_every == 0 and self.progress < 1:
+                        self._save(curves)
+        if accelerator.is_main_process:
+            self._save(curves)
+            curves.close()
+        accelerator.wait_for_everyone()
+
+    def _open_curves(self) -> Any:
+        if not self.accelerator.is_main_process:
+            return None
+        return import_extra("torch.utils.tensorboard", "train").SummaryWriter(
+            self.folder.path, purge_step=self.step + 1
+        )
+
+    def _take_step(self, stream: Iterator[Tensors]) -> Tensors:
+        progress = torch.full((), self.progress, device=self.accelerator.device)
+        loss, terms = self.objective(next(stream), progress)
+        self.accelerator.backward(loss)
+        gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        torch._foreach_mul_(gradients, (_MAX_GRADIENT_NORM / norm).clamp(max=1))
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate(self.recipe, self.step, self.progress)
+            optimiser.step()
+            optimiser.zero_grad()
+        self.step += 1
+        return terms
+
+    def _log(self, terms: Tensors, curves: Any) -> None:
+        values = {name: term.item() for name, term in terms.items()}
+        if not all(map(math.isfinite, values.values())):
+            raise EvfiError(
+                f"Training diverged by step {self.step}. Lower learning_rate; the last checkpoint is intact."
+            )
+        for name, value in values.items() if curves else ():
+            curves.add_scalar(f"loss/{name}", value, self.step)
+
+    def _save(self, curves: Any) -> None:
+        if not all(weight.isfinite().all() for weight in self.network.parameters()):
+            raise EvfiError(
+                f"Training diverged by step {self.step}. Lower learning_rate; the last checkpoint is intact."
+            )
+        state = {
+            "network": self.network.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+            "step": self.step,
+            "seconds": self.seconds,
+        }
+        self.folder.save(self.identity, state)
+        # Paths of this machine have no place in a file that gets shared.
+        recipe = self.recipe.model_dump(mode="json") | {"start_from": Path(self.recipe.start_from).name}
+        record = {"recipe": recipe, "steps": self.step, "seconds": round(self.seconds)}
+        save_weights(
+            self.folder.weights,
+            self.network,
+            self.info.model_copy(update={"history": [*self.info.history, record]}),
+        )
+        if count := self.recipe.validation_examples:
+            size = self.recipe.batch_size
+            chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
+            self.validation_batches = self.validation_batches or list(
+                load(self.held_out, chunks, min(self.workers, len(chunks)))
+            )
+            with self.accelerator.autocast():
+                score, picture = validate_network(
+                    self.network, self.validation_batches, self.accelerator.device
+                )
+            curves.add_scalar("validation/psnr", score, self.step)
+            curves.add_image("validation/keyframes, prediction, target, error", picture, self.step)
+            console.print(f"step {self.step}, {self.seconds:.0f} s: validation PSNR {score:.2f} dB")

@@ -1,0 +1,121 @@
+"""A training recipe: the model, its data, losses and schedule."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from evfi_bench.errors import EvfiError, unknown_name
+from evfi_bench.files import bundled, read_toml, validate
+from evfi_bench.training.losses import LossWeights
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class SyntheticData(_Table):
+    kind: Literal["synthetic"]
+    share: PositiveFloat = 1
+    # Whether to mix in ordinary videos, from `--footage`. Procedural scenes need no files.
+    footage: bool = False
+
+
+class StoredData(_Table):
+    kind: Literal["dataset"]
+    share: PositiveFloat = 1
+    # A built dataset's name or path.
+    name: str
+    split: str = "train"
+    # Keeps this share of the sequences, always the same ones.
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1
+    skips: Annotated[list[PositiveInt], Field(min_length=1)] = [1, 2, 3, 4, 5]
+
+
+class TrainingRecipe(_Table):
+    model: Literal["dser", "timetracker"]
+    preset: Literal["compact", "paper"] = "compact"
+    # Changes to the preset.
+    config: dict[str, Any] = {}
+    # The row's name in tables.
+    label: str = ""
+    # A weights file to start from, or "shipped". Its config replaces the preset.
+    start_from: str = ""
+    trains: Literal["all", "tracker", "all-but-tracker"] = "all"
+
+    data: Annotated[
+        list[Annotated[SyntheticData | StoredData, Field(discriminator="kind")]], Field(min_length=1)
+    ]
+    crop: Annotated[int, Field(ge=64, le=2048, multiple_of=32)] = 256
+    # For each process.
+    batch_size: PositiveInt = 6
+    # How often an example is used on average, and how many are kept to draw from.
+    reuse: PositiveInt = 1
+    pool_size: PositiveInt = 4096
+    seed: NonNegativeInt = 0
+
+    loss: LossWeights = LossWeights()
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    learning_rate: PositiveFloat = 1e-4
+    final_learning_rate: NonNegativeFloat = 1e-6
+    weight_decay: NonNegativeFloat = 1e-4
+    steps: PositiveInt
+    warmup_steps: NonNegativeInt = 0
+    # Hurries the schedule so that it ends in this time, which makes the result depend on the machine.
+    max_minutes: PositiveFloat | None = None
+
+    precision: Literal["auto", "bf16", "float32"] = "auto"
+    compile: bool = False
+    checkpoint_every: PositiveInt = 1000
+    validation_examples: NonNegativeInt = 64
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, table by table."""
+    return {**base} | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
+
+
+def find_recipe(name: str) -> Path:
+    """A TOML path, or the name of a bundled recipe."""
+    if name.endswith(".toml"):
+        return Path(name)
+    known = {path.stem: path for path in bundled("recipes/train").glob("*.toml")}
+    if name not in known:
+        raise unknown_name("training recipe", name, known)
+    return known[name]
+
+
+def recipe_values(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
+    """The recipe's keys over those of the bundled one that it `extends`, under each `KEY=VALUE` of `settings`."""
+    values = read_toml(path)
+    if "extends" in values:
+        parent = find_recipe(Path(str(values.pop("extends"))).stem)
+        values = merged(recipe_values(parent), values)
+    for setting in settings:
+        try:
+            values = merged(values, tomllib.loads(setting))
+        except tomllib.TOMLDecodeError as error:
+            raise EvfiError(
+                f"--set {setting}: expected TOML, such as steps=100 or 'label=\"A\"' ({error})."
+            ) from error
+    return values
+
+
+def load_recipe(name: str, settings: Sequence[str] = ()) -> TrainingRecipe:
+    path = find_recipe(name)
+    return validate(TrainingRecipe, recipe_values(path, settings), path)

@@ -1,0 +1,66 @@
+"""What a recipe turns into before the first step: a network, its optimisers and its data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.models.network import Network
+from evfi_bench.models.weights import WeightsInfo, build_network, load_weights, preset_config, shipped_weights
+from evfi_bench.training.data.example import ExampleSource
+from evfi_bench.training.data.footage import Footage
+from evfi_bench.training.data.synthetic import SyntheticSource
+from evfi_bench.training.muon import Muon, suits_muon
+from evfi_bench.training.recipe import StoredData, TrainingRecipe
+
+
+@dataclass(frozen=True)
+class Folders:
+    data: Path = Path("data")
+    footage: Path = Path("data/raw/footage")
+
+
+def initial_network(recipe: TrainingRecipe) -> tuple[Network, WeightsInfo]:
+    if recipe.start_from:
+        path = shipped_weights(recipe.model) if recipe.start_from == "shipped" else Path(recipe.start_from)
+        network, info = load_weights(path, recipe.model, recipe.config)
+    else:
+        torch.manual_seed(recipe.seed)
+        info = WeightsInfo(
+            model=recipe.model, config=preset_config(recipe.model, recipe.preset) | recipe.config
+        )
+        network = build_network(recipe.model, info.config, "The recipe's [config]")
+    if recipe.trains != "all":
+        if recipe.model != "timetracker":
+            raise EvfiError(
+                f'trains = "{recipe.trains}" needs a model with a tracker, and {recipe.model} has none.'
+            )
+        for name, weight in network.named_parameters():
+            weight.requires_grad_(name.startswith("tracker.") == (recipe.trains == "tracker"))
+    return network, info
+
+
+def optimisers_for(network: Network, recipe: TrainingRecipe) -> list[torch.optim.Optimizer]:
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    rate, decay = recipe.learning_rate, recipe.weight_decay
+    if recipe.optimiser == "adamw":
+        return [torch.optim.AdamW(weights, rate, weight_decay=decay)]
+    matrices = [weight for weight in weights if suits_muon(weight)]
+    others = [weight for weight in weights if not suits_muon(weight)]
+    return [Muon(matrices, rate, decay), torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0)]
+
+
+def example_sources(recipe: TrainingRecipe, folders: Folders, held_out: bool) -> list[ExampleSource]:
+    sources: list[ExampleSource] = []
+    for data in recipe.data:
+        if isinstance(data, StoredData):
+            from evfi_bench.training.data.stored import StoredSource
+
+            sources.append(StoredSource(data, folders.data, held_out))
+        else:
+            footage = (
+                Footage(folders.footage, folders.data / ".footage-cache", held_out) if data.footage else None
+            )
+            sources.append(SyntheticSource(footage))
+    return sources
