@@ -153,7 +153,7 @@ def _explanations(volumes: np.ndarray, period_us: int) -> list[_Explanation]:
     """The best lag and shift for each combination of defects. The first has none."""
     offsets = np.abs(np.arange(-MAX_SHIFT_PX, MAX_SHIFT_PX + 1))
     shifted = np.maximum.outer(offsets, offsets) > NATURAL_SHIFT_PX
-    lagged = (_LAGS < NATURAL_LAG[0]) | (_LAGS > NATURAL_LAG[1])
+    lagged = (NATURAL_LAG[0] > _LAGS) | (NATURAL_LAG[1] < _LAGS)
     found = []
     for flip, late, moved in product((False, True), repeat=3):
         signed = -volumes if flip else volumes

@@ -29,7 +29,7 @@ def count_crossings(
             up, down = c_pos[row, x], c_neg[row, x]
             count = np.int32((abs(change) + tolerance) / (up if change > 0 else down))
             counts[y, x] = count
-            total += count
+            total += int(count)
     return total
 
 

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 import cv2
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,6 +62,13 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     for helper in started:
         helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous, read-only view. numba would otherwise compile a kernel again for each kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 @cache

@@ -1,14 +1,15 @@
 """Voxel grids: events spread linearly over time bins."""
 
 import numpy as np
-from numba import njit, uint64
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
-from evfi_bench.events.threads import map_threads, spans
+from evfi_bench.events.threads import map_threads, read_only, spans
+from evfi_bench.events.voxel_kernels import add_fractional, add_whole
 
 MAX_VOXELS = 2**31
-_EVENTS_PER_THREAD = 40_000
+# In cells to clear. An event costs about as much as 50 of them.
+_WORK_PER_THREAD, _EVENT_WORK = 2_000_000, 50
 
 
 def voxel_grid(
@@ -29,16 +30,17 @@ def voxel_grid(
 
         return voxel_tensor(events, bins, size, window_us, device).cpu().numpy()
     events, t0_us, span_us = time_axis(events, bins, size, window_us)
-    grid = np.zeros((bins, *size), np.float32)
-    if not len(events):
-        return grid
-    add_events = _add_whole if events.x.dtype == np.int16 else _add_fractional
+    grid = np.empty((bins, *size), np.float32)
+    add_events = add_whole if events.x.dtype == np.int16 else add_fractional
     starts, bins_per_us = _segment_starts(events.t_us, t0_us, span_us, bins), (bins - 1) / span_us
 
-    def fill(owned: slice) -> None:
-        add_events(*events.columns, t0_us, bins_per_us, starts, owned.start, owned.stop, grid)
+    columns = tuple(read_only(column) for column in events.columns)
 
-    map_threads(fill, spans(bins, at_least=-(-bins * _EVENTS_PER_THREAD // len(events))))
+    def fill(owned: slice) -> None:
+        add_events(columns, t0_us, bins_per_us, starts, owned.start, owned.stop, grid)
+
+    work = grid.size + _EVENT_WORK * len(events)
+    map_threads(fill, spans(bins, at_least=1 + bins * _WORK_PER_THREAD // work))
     return grid
 
 
@@ -70,56 +72,3 @@ def _segment_starts(t_us: np.ndarray, t0_us: int, span_us: int, bins: int) -> np
     if bins > 1:
         starts[1:bins] = t_us.searchsorted(t0_us - (-np.arange(1, bins) * span_us) // (bins - 1))
     return starts
-
-
-@njit(cache=True, nogil=True)
-def _add_whole(
-    t_us: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    p: np.ndarray,
-    t0_us: int,
-    bins_per_us: float,
-    starts: np.ndarray,
-    first_bin: int,
-    stop_bin: int,
-    grid: np.ndarray,
-) -> None:
-    """Fill some bins, one at a time so that the one being written stays in the cache."""
-    height, width = uint64(grid.shape[1]), uint64(grid.shape[2])
-    for b in range(first_bin, stop_bin):
-        plane = grid[b]
-        for index in range(uint64(starts[max(b - 1, 0)]), uint64(starts[b + 1])):
-            column, row = uint64(x[index]), uint64(y[index])
-            if column < width and row < height:
-                plane[row, column] += np.float32(
-                    p[index] * (1 - abs((t_us[index] - t0_us) * bins_per_us - b))
-                )
-
-
-@njit(cache=True, nogil=True)
-def _add_fractional(
-    t_us: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    p: np.ndarray,
-    t0_us: int,
-    bins_per_us: float,
-    starts: np.ndarray,
-    first_bin: int,
-    stop_bin: int,
-    grid: np.ndarray,
-) -> None:
-    height, width = uint64(grid.shape[1]), uint64(grid.shape[2])
-    for b in range(first_bin, stop_bin):
-        plane = grid[b]
-        for index in range(uint64(starts[max(b - 1, 0)]), uint64(starts[b + 1])):
-            weight = p[index] * (1 - abs((t_us[index] - t0_us) * bins_per_us - b))
-            left, top = np.floor(x[index]), np.floor(y[index])
-            across, down = x[index] - left, y[index] - top
-            for dy in range(2):
-                for dx in range(2):
-                    column, row = uint64(int(left) + dx), uint64(int(top) + dy)
-                    if column < width and row < height:
-                        share = (across if dx else 1 - across) * (down if dy else 1 - down)
-                        plane[row, column] += np.float32(weight * share)
