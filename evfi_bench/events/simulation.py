@@ -18,7 +18,6 @@ from evfi_bench.events.esim_model import (
     timed_frames,
 )
 from evfi_bench.events.images import DEFAULT_EPS, check_frame, to_grey
-from evfi_bench.events.optical_flow import dense_flow
 from evfi_bench.events.sensor import Sensor, SensorSettings
 from evfi_bench.events.stream import Events
 from evfi_bench.events.threads import map_threads
@@ -193,7 +192,7 @@ class ClipSimulator:
         if self._largest_motion_px > LARGE_MOTION_PX or event_count <= 1.5 * self._events_at_last_probe:
             return
         self._events_at_last_probe = event_count
-        motion_px = upsampling.largest_motion(dense_flow(frame0, frame1, "ultrafast"))
+        motion_px = upsampling.rough_motion(frame0, frame1)
         self._largest_motion_px = max(self._largest_motion_px, motion_px)
         if motion_px > LARGE_MOTION_PX:
             warnings.warn(

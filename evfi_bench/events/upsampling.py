@@ -9,11 +9,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from evfi_bench.events.images import to_grey
+from evfi_bench.events.jumps import find_jumps
 from evfi_bench.events.optical_flow import FlowPreset, dense_flow, warp
 
 MAX_FACTOR = 256
 # The fastest pixels are mostly flow errors, and would set the factor for the whole frame.
 _IGNORED_SHARE = 0.002
+_ROUGH_PIXELS = 100_000
 
 
 class FlowPair(NamedTuple):
@@ -24,7 +27,23 @@ class FlowPair(NamedTuple):
 
 
 def estimate_flows(grey0: np.ndarray, grey1: np.ndarray, preset: FlowPreset = "fast") -> FlowPair:
-    return FlowPair(dense_flow(grey0, grey1, preset), dense_flow(grey1, grey0, preset))
+    """DIS flow both ways. Where an object jumped too far for DIS, its whole path takes the jump."""
+    grey0, grey1 = to_grey(grey0), to_grey(grey1)
+    forward, backward = dense_flow(grey0, grey1, preset), dense_flow(grey1, grey0, preset)
+    for (dx, dy), path in find_jumps(grey0, grey1, forward):
+        forward[path], backward[path] = (dx, dy), (-dx, -dy)
+    return FlowPair(forward, backward)
+
+
+def rough_motion(frame0: np.ndarray, frame1: np.ndarray) -> float:
+    """A quick estimate of `largest_motion`, made at a reduced size."""
+    greys, scale = [to_grey(frame0), to_grey(frame1)], 1
+    while greys[0].size > _ROUGH_PIXELS:
+        greys, scale = [cv2.pyrDown(grey) for grey in greys], scale * 2
+    flow = dense_flow(greys[0], greys[1], "ultrafast")
+    for offset, path in find_jumps(greys[0], greys[1], flow):
+        flow[path] = offset
+    return scale * largest_motion(flow)
 
 
 def largest_motion(*flows: np.ndarray) -> float:
