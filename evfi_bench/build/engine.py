@@ -52,7 +52,7 @@ def build_dataset(
         simulation.check()
     found = locate_source(recipe, None if source is None else Path(source), Path(data_dir), download)
     folder = folders.dataset_folder(
-        Path(data_dir), recipe.name if name is None else name, found and found.path
+        Path(data_dir), recipe.name if name is None else name, found.path if found else None
     )
     clips = plan.find_clips(recipe, found, split)
     origin = str(found or "")

@@ -46,7 +46,9 @@ def _directions(recipe: Recipe, raw: Path) -> str:
         return f"Name {origin.what or 'the files'} with: {command} --source PATH"
     text = f"Get {origin.what} from {origin.page}, put it in {raw / recipe.name}, and run: {command}"
     if origin.downloads:
-        archives = " and ".join(f"{item.url.rpartition('/')[2]} ({item.size})" for item in origin.downloads)
+        archives = " and ".join(
+            f"{item.url.rpartition('/')[2]} ({item.size})".removesuffix(" ()") for item in origin.downloads
+        )
         text += f"\nOr have {archives} fetched: {command} --download"
     return text + f"\nFor a copy that is elsewhere: {command} --source PATH"
 

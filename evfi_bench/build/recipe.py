@@ -43,7 +43,7 @@ class Recipe(_Table):
     reader: str
     source: Origin = Origin()
     options: dict[str, Any] = {}
-    simulator: SimulatorSettings = SimulatorSettings()
+    simulator: SimulatorSettings = SimulatorSettings.model_validate({})
     # For real events. "report" stores the check's findings and changes nothing.
     alignment: Literal["repair", "report"] = "repair"
     protocols: list[Protocol] = []

@@ -1,6 +1,7 @@
 """Events from arrays, `.npz` files and text files."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
@@ -23,7 +24,7 @@ COLUMN_NAMES = (
     ("y", "ys"),
     ("p", "polarity", "ps", "pol", "on"),
 )
-_SEPARATORS = str.maketrans(',;|"', "    ")
+_SEPARATORS = str.maketrans(',;|"%', "    #")
 
 
 def times_in_microseconds(times: np.ndarray, unit: TimeUnit) -> np.ndarray:
@@ -81,33 +82,37 @@ def _from_fixed_point(column: np.ndarray, steps_per_pixel: int) -> np.ndarray:
     return column.astype(np.float32) / np.float32(steps_per_pixel)
 
 
-def read_text_events(file: Entry, unit: TimeUnit, fractions: bool = False) -> Iterator[Events]:
-    """Rows of t, x, y, p, or of the order that a header gives.
+def read_text_events(file: Entry, unit: TimeUnit) -> Iterator[Events]:
+    """Rows of t, x, y, p, or of the order that a header gives."""
+    for t, x, y, p in _text_columns(file, BATCH_EVENTS):
+        with about(file):
+            events = Events(times_in_microseconds(t, unit), _whole(x), _whole(y), p)
+        yield events
 
-    Positions must be whole unless `fractions` is set, which would store them at three times the size.
-    """
+
+def has_fractional_times(file: Entry) -> bool:
+    return any((t != np.rint(t)).any() for t, *_ in islice(_text_columns(file, 10_000), 1))
+
+
+def _text_columns(file: Entry, batch_lines: int) -> Iterator[np.ndarray]:
     with file.open() as raw, reading(file, "UTF-8 text"):
         lines = io.TextIOWrapper(raw, "utf-8-sig")
         order, number = [0, 1, 2, 3], 1
-        for line in lines:
-            if not is_heading(fields := split_fields(line)):
-                break
-            names = [name.partition("(")[0].partition("[")[0].partition("_")[0] for name in fields]
-            names = [name for name in names if name]
-            if len(names) == 4 and (columns := find_columns(names)):
-                order = [names.index(name) for name in columns]
+        while (line := lines.readline()) and is_heading(split_fields(line)):
+            order = _order_in_header(split_fields(line.lstrip("#% "))) or order
             number += 1
-        else:
-            return
-        batch = [line, *islice(lines, BATCH_EVENTS)]
+        batch = [line, *islice(lines, batch_lines)]
         while batch:
-            t, x, y, p = _parse(batch, file, number).T[order]
-            with about(file):
-                if not fractions:
-                    x, y = _whole(x), _whole(y)
-                yield Events(times_in_microseconds(t, unit), x, y, p)
+            yield _parse(batch, file, number).T[order]
             number += len(batch)
-            batch = list(islice(lines, BATCH_EVENTS))
+            batch = list(islice(lines, batch_lines))
+
+
+def _order_in_header(fields: list[str]) -> list[int] | None:
+    # Without a unit, as in t_us or "time (s)".
+    names = [name for field in fields if (name := re.split(r"[ _(\[]", field)[0])]
+    columns = find_columns(names) if len(names) == 4 else None
+    return None if columns is None else [names.index(name) for name in columns]
 
 
 def _whole(positions: np.ndarray) -> np.ndarray:

@@ -21,21 +21,22 @@ _RATIO_TO_NEIGHBOURS = 2.5
 
 def mark_cuts(frames: Iterable[Frame]) -> Iterator[Frame]:
     """The same frames, with `starts_shot` set on the first after each cut."""
-    held = held_thumbnail = None
-    before = change = 0.0
+    held: tuple[Frame, np.ndarray] | None = None
+    before = change = None
     for frame in frames:
         thumbnail = to_grey(cv2.resize(frame.pixels, _THUMBNAIL, interpolation=cv2.INTER_AREA))
-        if held is not None and held_thumbnail is not None:
-            after = unexplained_change(held_thumbnail, thumbnail)
-            yield held._replace(starts_shot=_is_cut(before, change, after))
+        if held is not None:
+            after = unexplained_change(held[1], thumbnail)
+            yield held[0]._replace(starts_shot=_is_cut(change, before, after))
             before, change = change, after
-        held, held_thumbnail = frame, thumbnail
+        held = frame, thumbnail
     if held is not None:
-        yield held._replace(starts_shot=_is_cut(before, change, 0.0))
+        yield held[0]._replace(starts_shot=_is_cut(change, before))
 
 
-def _is_cut(before: float, change: float, after: float) -> bool:
-    return change > max(_SMALLEST_CUT, _RATIO_TO_NEIGHBOURS * max(before, after))
+def _is_cut(change: float | None, *neighbours: float | None) -> bool:
+    usual = max((other for other in neighbours if other is not None), default=np.inf)
+    return change is not None and change > max(_SMALLEST_CUT, _RATIO_TO_NEIGHBOURS * usual)
 
 
 def unexplained_change(first: np.ndarray, second: np.ndarray) -> float:

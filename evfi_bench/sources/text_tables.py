@@ -45,14 +45,15 @@ def as_number(field: str) -> Decimal | None:
 
 
 def split_fields(line: str) -> list[str]:
-    """Fields parted by spaces, commas, semicolons or bars, without quotes or a # comment."""
-    fields = ((quoted or bare).strip() for quoted, bare in _FIELD.findall(line.partition("#")[0]))
+    """Fields parted by spaces, commas, semicolons or bars, without quotes or a # or % comment."""
+    line = re.split(r"#|^\s*%", line)[0]
+    fields = ((quoted or bare).strip() for quoted, bare in _FIELD.findall(line))
     return [field for field in fields if field]
 
 
 def is_heading(fields: list[str]) -> bool:
     """Whether a line above the data is a title or header: its first field is neither number nor path."""
-    return not fields or not re.search(r"^[-+.]?\d|\d.*[/\\.]|[/\\.].*\d", fields[0])
+    return not fields or not re.search(r"(?i)^[-+.]?(\d|nan$|inf$)|\d.*[/\\.]|[/\\.].*\d", fields[0])
 
 
 def read_rows(file: Entry) -> list[Row]:

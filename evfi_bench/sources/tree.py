@@ -53,7 +53,10 @@ def reading(origin: object, expected: str) -> Iterator[None]:
         yield
     except EvfiError:
         raise
-    except Exception as error:
+    except BaseException as error:
+        # A panic in a decoder written in Rust is not an Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         cause = " ".join(str(error).split()) or type(error).__name__
         raise EvfiError(f"{origin}: expected {expected}, but it did not read: {cause}") from error
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -40,27 +41,40 @@ def read_video(file: Entry, fps: Fraction | None = None, repairs: list[str] | No
             raise EvfiError(f"{file}: expected a video stream, found none")
         stream = container.streams.video[0]
         check_frame_size(stream.width, stream.height, file)
-        count = packets = 0
         first_pts = None
-        for packet in container.demux(stream):
+        for count, picture in enumerate(_pictures(container, stream, file)):
+            if fps is not None:
+                (t_us,) = even_times([count], fps)
+            elif picture.pts is None or stream.time_base is None:
+                raise EvfiError(f"{file}: expected a time for each frame, found none. Give --fps.")
+            else:
+                first_pts = picture.pts if first_pts is None else first_pts
+                t_us = round((picture.pts - first_pts) * stream.time_base * 10**6)
+            if count == 0 and repairs is not None and (bits := picture.format.components[0].bits) > 8:
+                repairs.append(f"rounded {bits}-bit video to 8 bits")
+            is_grey = picture.format.name.startswith("gray")
+            pixels = np.atleast_3d(picture.to_ndarray(format="gray" if is_grey else "rgb24"))
+            upright = np.ascontiguousarray(np.rot90(pixels, round(picture.rotation / 90)))
+            yield Frame(t_us, upright, origin=f"{file}, frame {count}")
+
+
+def _pictures(container: Any, stream: Any, file: Entry) -> Iterator[Any]:
+    """The decoder hides damage and stops quietly at a premature end, so both are looked for here."""
+    packets, end_s = 0, 0.0
+    for packet in container.demux():
+        if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+            end_s = max(end_s, float((time + (packet.duration or 1)) * packet.time_base))
+        if packet.stream is stream:
             packets += packet.size > 0
-            for picture in packet.decode():
-                if packet.is_corrupt or picture.is_corrupt:
-                    raise EvfiError(f"{file}: expected a whole video, found damage at frame {count}")
-                if fps is not None:
-                    (t_us,) = even_times([count], fps)
-                elif picture.pts is None or stream.time_base is None:
-                    raise EvfiError(f"{file}: expected a time for each frame, found none. Give --fps.")
-                else:
-                    first_pts = picture.pts if first_pts is None else first_pts
-                    t_us = round((picture.pts - first_pts) * stream.time_base * 10**6)
-                if count == 0 and repairs is not None and (bits := picture.format.components[0].bits) > 8:
-                    repairs.append(f"rounded {bits}-bit video to 8 bits")
-                is_grey = picture.format.name.startswith("gray")
-                pixels = np.atleast_3d(picture.to_ndarray(format="gray" if is_grey else "rgb24"))
-                upright = np.ascontiguousarray(np.rot90(pixels, round(picture.rotation / 90)))
-                yield Frame(t_us, upright, origin=f"{file}, frame {count}")
-                count += 1
-        # Only the MP4 family's frame count can be relied on.
-        if "mp4" in container.format.name and packets < stream.frames:
-            raise EvfiError(f"{file}: expected {stream.frames} frames, found {count}. The file is cut short.")
+            pictures = packet.decode()
+            if packet.is_corrupt or any(picture.is_corrupt for picture in pictures):
+                raise EvfiError(f"{file}: expected a whole video, found damage at {end_s:.2f} s")
+            yield from pictures
+    # Each kind of container has one statement of its length that can be relied on.
+    kind = container.format.name
+    if (
+        ("mp4" in kind and packets < stream.frames)
+        or (kind == "avi" and end_s < 0.9 * stream.frames * stream.time_base)
+        or ("matroska" in kind and end_s < 0.9 * (container.duration or 0) / 10**6)
+    ):
+        raise EvfiError(f"{file}: expected a whole video, found one that is cut short at {end_s:.2f} s")

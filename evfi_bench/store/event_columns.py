@@ -7,7 +7,7 @@ with ISA-L, because that is several times as fast as HDF5's own filters.
 import cv2
 import h5py
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
@@ -28,7 +28,12 @@ def _deflate(column: np.ndarray) -> bytes:
 
 def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) -> np.ndarray:
     width = np.dtype(dtype).itemsize
-    raw = isal_zlib.decompress(column.read_direct_chunk((chunk * length,))[1], bufsize=length * width)
+    try:
+        raw = igzip_lib.decompress(
+            column.read_direct_chunk((chunk * length,))[1], igzip_lib.DECOMP_ZLIB, bufsize=length * width
+        )
+    except igzip_lib.IsalError as error:
+        raise ValueError(f"event chunk {chunk}: {error}") from error
     planes = np.frombuffer(raw, np.uint8).reshape(width, 1, length)
     return cv2.merge(list(planes)).reshape(-1).view(dtype)
 

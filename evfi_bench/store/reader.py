@@ -4,13 +4,13 @@ import os
 from collections import abc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from isal import isal_zlib
 
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.events.stream import Events
@@ -115,7 +115,7 @@ class Sequence:
     def _reading(self) -> Iterator[SequenceGroup]:
         try:
             yield self._groups.get(self.shard_path, self._position, self.digest)
-        except (OSError, KeyError, RuntimeError, ValueError, isal_zlib.error) as error:
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
             cause = " ".join(str(error).split())
             raise DamagedShard(self.shard_path, f"sequence {self.name!r} did not read ({cause})") from error
 
@@ -148,6 +148,23 @@ class Dataset(Mapping[str, Sequence]):
         number, position = self._places[name]
         shard = self.manifest.shards[number]
         return Sequence(shard.sequences[position], self.path / shard.file, position, self._groups)
+
+    def select(self, split: str | None = None, names: Iterable[str] | None = None) -> list[Sequence]:
+        """The sequences with these names (default: all) in this split (default: any); at least one."""
+        wanted = list(dict.fromkeys(names or self))
+        for name in wanted:
+            if name not in self._places:
+                close = get_close_matches(name, self, n=3, cutoff=0.3) or list(self)[:3]
+                raise EvfiError(
+                    f"{self.path} has no sequence {name!r}. It has, among others: {', '.join(close)}."
+                )
+        sequences = [self[name] for name in wanted]
+        if not (chosen := [sequence for sequence in sequences if split in (None, sequence.split)]):
+            there = ", ".join(sorted({sequence.split for sequence in sequences}))
+            raise EvfiError(
+                f"{self.path} has no {split} split, only {there}." if there else f"{self.path} is empty."
+            )
+        return chosen
 
     def damaged_shards(self, names: Iterable[str] | None = None) -> dict[str, DamagedShard]:
         """Check every byte of the shards that hold `names` (default: all). Maps a bad file to its error."""

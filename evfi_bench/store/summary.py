@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from evfi_bench.store.reader import DamagedShard, Dataset, Sequence
+from evfi_bench.store.reader import Dataset, Sequence
 
 _MOST_LINES = 20
-# A dataset with more sequences is summed up from its manifest alone.
+# The report after a build opens no more sequences than this.
 _MOST_OPENED = 500
 
 
@@ -34,7 +34,7 @@ def totals(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def sequence_facts(sequence: Sequence) -> dict[str, Any]:
+def sequence_facts(sequence: Sequence, is_intact: bool = True) -> dict[str, Any]:
     facts = {
         "name": sequence.name,
         "split": sequence.split,
@@ -45,10 +45,9 @@ def sequence_facts(sequence: Sequence) -> dict[str, Any]:
         "repairs": list(sequence.repairs),
         "shard": sequence.shard_path.name,
     }
-    try:
-        t_us, info = sequence.t_us, sequence.info
-    except DamagedShard:
+    if not is_intact:
         return facts
+    t_us, info = sequence.t_us, sequence.info
     seconds = (t_us[-1] - t_us[0]) / 1e6
     return facts | {
         "seconds": float(seconds),

@@ -1,0 +1,32 @@
+"""`evfi-bench export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from evfi_bench.cli.options import DATA_DIR, DataDir
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    dataset: Annotated[str, typer.Argument(help="A built dataset's name or folder.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    split: Annotated[str | None, Option(help="Only this split.")] = None,
+    sequence: Annotated[list[str] | None, Option(help="Only this sequence. Can be repeated.")] = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Write a dataset in the TimeLens folder layout, for other people's code."""
+    from evfi_bench.progress import console
+    from evfi_bench.store.export import export_timelens
+    from evfi_bench.store.reader import find_dataset
+
+    opened = find_dataset(dataset, data_dir)
+    sequences = opened.select(split, sequence)
+    export_timelens(sequences, out)
+    console.print(f"Wrote {len(sequences)} sequences to {out}.")
+    if not opened.complete:
+        console.print(f"note: {opened.name} is incomplete, so {len(opened.manifest.failures)} are missing.")

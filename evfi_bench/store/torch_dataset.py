@@ -1,0 +1,76 @@
+"""A built dataset as a torch Dataset, for training other people's models."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.events.stream import Events
+from evfi_bench.events.voxel import voxel_grid
+from evfi_bench.store.reader import open_dataset
+
+
+class InterpolationDataset(torch.utils.data.Dataset):
+    """One item for each withheld frame. It is safe with DataLoader workers, forked or spawned.
+
+    An item has `frame0`, `frame1` and `target` as float32 (3, H, W) in 0..1; `events_before` and
+    `events_after`, the voxel grids (bins, H, W) from each keyframe's side of the target; `fraction`, the
+    target's place in time; and `sequence` and `index`, which say what frame it is.
+
+    Windows start every `stride` frames, by default `skip + 1`. `crop` is an (H, W) taken at a random
+    place, drawn from torch's generator.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        split: str = "train",
+        skip: int = 1,
+        bins: int = 8,
+        crop: tuple[int, int] | None = None,
+        stride: int | None = None,
+    ) -> None:
+        stride = skip + 1 if stride is None else stride
+        if min(skip, bins, stride, *(crop or ())) < 1:
+            raise EvfiError("skip, bins, stride and crop must each be 1 or more.")
+        self.skip, self.bins, self.crop, self.stride = skip, bins, crop, stride
+        self._sequences = open_dataset(path).select(split)
+        for sequence in self._sequences:
+            if crop is not None and np.greater(crop, sequence.size).any():
+                raise EvfiError(f"{sequence.name} is {sequence.size}, too small for a crop of {crop}.")
+        windows = [len(range(0, len(sequence.frames) - skip - 1, stride)) for sequence in self._sequences]
+        self._first_items = np.cumsum([0, *windows]) * skip
+        if not len(self):
+            raise EvfiError(f"{path}: no {split} sequence has the {skip + 2} frames that skip {skip} needs.")
+
+    def __len__(self) -> int:
+        return int(self._first_items[-1])
+
+    def __getitem__(self, item: int) -> dict[str, Any]:
+        item = range(len(self))[item]
+        number = int(self._first_items.searchsorted(item, side="right")) - 1
+        sequence = self._sequences[number]
+        window, step = divmod(item - int(self._first_items[number]), self.skip)
+        start = window * self.stride
+        indices = {"frame0": start, "target": start + step + 1, "frame1": start + self.skip + 1}
+        t0_us, t_us, t1_us = sequence.t_us[list(indices.values())].tolist()
+        height, width = size = self.crop or sequence.size
+        top, left = (
+            int(torch.randint(side - kept + 1, ())) for side, kept in zip(sequence.size, size, strict=True)
+        )
+        t, x, y, p = sequence.events(t0_us, t1_us).columns
+        events = Events.unchecked(t, x - np.int16(left), y - np.int16(top), p)
+        sample: dict[str, Any] = {
+            key: _as_tensor(sequence.frames[index][top : top + height, left : left + width])
+            for key, index in indices.items()
+        }
+        for key, span_us in (("events_before", (t0_us, t_us)), ("events_after", (t_us, t1_us))):
+            sample[key] = torch.from_numpy(voxel_grid(events.between(*span_us), self.bins, size, span_us))
+        fraction = torch.tensor((t_us - t0_us) / (t1_us - t0_us))
+        return sample | {"fraction": fraction, "sequence": sequence.name, "index": indices["target"]}
+
+
+def _as_tensor(frame: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(frame).permute(2, 0, 1).expand(3, -1, -1).contiguous() / 255
