@@ -12,7 +12,7 @@ from evfi_bench.events.optical_flow import warp
 
 # In grey levels: a change that needs explaining, and a match that explains it.
 _CHANGED, _MATCHED = 20, 10
-_MIN_PIXELS = 12
+_MIN_PIXELS = 4
 _MAX_JUMPS = 3
 _MAX_JUMP_PX = 128
 _MARGIN = np.ones((5, 5), np.uint8)
@@ -37,7 +37,8 @@ def find_jumps(grey0: np.ndarray, grey1: np.ndarray, flow: np.ndarray) -> list[J
         jumper = missed & matched & (_moved(changed.view(np.uint8), -dx, -dy) > 0)
         if np.count_nonzero(jumper) < max(np.count_nonzero(missed) // 8, _MIN_PIXELS):
             break
-        jumps.append(Jump((dx, dy), _path(jumper, dx, dy)))
+        # On a plain background the jump explains every pixel, and what DIS found there is noise.
+        jumps.append(Jump((dx, dy), matched if matched.all() else _path(jumper, dx, dy)))
         missed &= ~jumps[-1].path
         enough = max(np.count_nonzero(changed) // 8, _MIN_PIXELS)
     return jumps
@@ -62,5 +63,9 @@ def _path(jumper: np.ndarray, dx: int, dy: int) -> np.ndarray:
 
 def _moved(image: np.ndarray, dx: int, dy: int) -> np.ndarray:
     return cv2.warpAffine(
-        image, np.array([[1.0, 0, dx], [0, 1, dy]]), image.shape[::-1], flags=cv2.INTER_NEAREST
+        image,
+        np.array([[1.0, 0, dx], [0, 1, dy]]),
+        image.shape[::-1],
+        flags=cv2.INTER_NEAREST,
+        borderMode=cv2.BORDER_REPLICATE,
     )
