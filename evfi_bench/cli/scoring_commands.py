@@ -90,13 +90,15 @@ def plans_for(
     return plans
 
 
-def print_outcome(runs: Sequence[Run], as_json: bool) -> None:
+def print_outcome(runs: Sequence[Run], as_json: bool, layouts: Sequence[str] = ()) -> None:
     import json
 
     from evfi_bench.evaluation.records import outcome
     from evfi_bench.report.tables import render
 
-    typer.echo(json.dumps([outcome(run) for run in runs], indent=2) if as_json else render(runs, "text"))
+    typer.echo(
+        json.dumps([outcome(run) for run in runs], indent=2) if as_json else render(runs, "text", layouts)
+    )
 
 
 def fail_if_any_failed(runs: Sequence[Run]) -> None:

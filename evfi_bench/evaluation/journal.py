@@ -1,12 +1,13 @@
 """Writes a run's folder so that it survives a kill, a full disk and a second command."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from evfi_bench.evaluation.records import JOURNAL, Run, WindowRecord
+from evfi_bench.evaluation.records import JOURNAL, SAVED_FRAMES, Run, WindowRecord
 from evfi_bench.progress import console
 
 
@@ -24,6 +25,8 @@ def open_journal(run: Run, redo: bool = False) -> Iterator[Callable[[WindowRecor
         # First, so that no reader takes the journal for a finished one while it changes.
         run.status = "running"
         run.save()
+        if redo:
+            shutil.rmtree(run.folder / SAVED_FRAMES, ignore_errors=True)
         with (run.folder / JOURNAL).open("a+b") as file:
             file.seek(0)
             file.truncate(0 if redo else file.read().rfind(b"\n") + 1)

@@ -25,9 +25,9 @@ class Fault:
 
 FAULTS = {
     "threshold": Fault("Threshold (\N{MULTIPLICATION SIGN} stored)", 1, (1, 100), (1.5, 2, 3, 4)),
-    "noise": Fault("Noise (events/pixel/s)", 0, (0, 1000), (2, 5, 10, 20)),
+    "noise": Fault("Noise (events/pixel/s)", 0, (0, 1000), (10, 25, 50, 100)),
     "drop": Fault("Share of events dropped", 0, (0, 1), (0.25, 0.5, 0.75, 1)),
-    "offset": Fault("Time offset (ms)", 0, (-10_000, 10_000), (1, 2, 5, 10)),
+    "offset": Fault("Time offset (ms)", 0, (-10_000, 10_000), (0.5, 1, 2, 5)),
     "shift": Fault("Pixel shift (px)", 0, (-1000, 1000), (1, 2, 3, 4)),
     "flip": Fault("Share of polarities flipped", 0, (0, 1), ()),
 }
@@ -48,6 +48,18 @@ def parse_perturbation(items: Iterable[str]) -> dict[str, float]:
         if not low <= levels[name] <= high:
             raise EvfiError(f"{item}: expected {name}=LEVEL, with a level from {low:g} to {high:g}.")
     return {name: level for name, level in sorted(levels.items()) if level != FAULTS[name].neutral}
+
+
+def sweep_levels(items: Iterable[str]) -> list[dict[str, float]]:
+    """No fault, then one at a time. An item is `drop,shift` for the usual levels, or `drop=0.1,0.2`."""
+    settings = []
+    for item in list(items) or [name for name, fault in FAULTS.items() if fault.sweep]:
+        names, _, given = item.partition("=")
+        for name in map(str.strip, names.split(",")):
+            usual = FAULTS[name].sweep if name in FAULTS else ()
+            settings += [f"{name}={level}" for level in (given.split(",") if given or not usual else usual)]
+    distinct = {tuple(parse_perturbation([setting]).items()): None for setting in settings}
+    return [{}, *(dict(levels) for levels in distinct if levels)]
 
 
 def perturbed_events(sequence: Sequence, t0_us: int, t1_us: int, levels: Mapping[str, float]) -> Events:

@@ -1,5 +1,6 @@
 """Scores methods on planned protocols, resuming from the records that are still valid."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
@@ -162,10 +163,10 @@ def _outer_frame_caveats(plan: Plan) -> list[str]:
 
 
 def _overlap(identity: Identity, plan: Plan) -> list[str]:
-    """A rebuilt dataset has another fingerprint but the same pictures, so its names are tried too."""
-    source = plan.source
-    origins = {source.fingerprint, source.name, source.recipe, plan.dataset.manifest.name}
-    trained = {name for origin in origins for name in identity.training_data.get(origin, ())}
+    """The same pictures get another fingerprint in another build, so any built dataset's names count."""
+    names = {plan.source.fingerprint, plan.source.name, plan.source.recipe}
+    origins = [key for key in identity.training_data if key in names or re.fullmatch(r"[0-9a-f]{64}", key)]
+    trained = {name for origin in origins for name in identity.training_data[origin]}
     return sorted(trained & {window.sequence for window in plan.windows})
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from evfi_bench.evaluation.records import Run, assignments
 from evfi_bench.evaluation.scoring import METRICS
@@ -34,6 +34,16 @@ class Grid:
         """The column's runs that are complete, and so may be drawn or compared sample by sample."""
         pairs = [(row, row.runs[column.key]) for row in self.rows if column.key in row.runs]
         return [(row, run) for row, run in pairs if run.status == "complete"]
+
+    def perturbed(self, clean: Column) -> list[Column]:
+        """The columns that differ from `clean` only by faults in the events."""
+        return [
+            column
+            for column in self.columns
+            if (run := column.example)
+            and run.perturbation
+            and replace(run, perturbation={}).conditions == clean.key
+        ]
 
 
 def arrange(runs: Sequence[Run]) -> Grid:

@@ -98,7 +98,9 @@ def to_latex(tables: Sequence[Table], standalone: bool = False) -> str:
 
 def _environment(table: Table, placement: str) -> str:
     kind = "table*" if _characters_wide(table) > _COLUMN_CHARACTERS else "table"
-    body = "\n\\midrule\n".join("\n".join(_row(row) for row in block) for block in table.blocks)
+    body = "\n\\midrule\n".join(
+        "\n".join(_row(row) for row in block) for block in (*table.blocks, table.quoted) if block
+    )
     notes = "\\quad ".join(rf"\textsuperscript{{{escape(mark)}}}{escape(text)}" for mark, text in table.notes)
     lines = [
         rf"\begin{{{kind}}}[{placement}]",

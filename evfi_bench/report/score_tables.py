@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from textwrap import shorten
 
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.scoring import METRICS, TASK_SAMPLES
@@ -45,12 +46,14 @@ _INPUTS = {"frames": "Frames", "events": "Events", "frames+events": "Frames + ev
 _SWITCHES = {"on": TICK, "off": ""}
 
 
-def score_tables(grid: Grid, layout_name: str, published: bool = False) -> list[Table]:
+def score_tables(
+    grid: Grid, layout_name: str, published: bool = False, across: int = _FIGURES_ACROSS
+) -> list[Table]:
     """One table, or several when the columns would not fit across a page."""
     layout = LAYOUTS[layout_name]
     quoted, added = quote(layout.quoted_task, grid.columns) if published else ([], [])
     tables = []
-    for number, columns in enumerate(_pages(_by_dataset(grid.columns + added), grid.rows, quoted)):
+    for number, columns in enumerate(_pages(_by_dataset(grid.columns + added), grid.rows, quoted, across)):
         name = layout_name if number == 0 else f"{layout_name}-{number + 1}"
         tables.append(_Sheet(layout, columns, grid.rows, quoted).table(name))
     return tables
@@ -75,7 +78,7 @@ def run_marks(run: Run, label: str, notes: Footnotes) -> Cell:
     texts = [f"{label}: {caveat}." for caveat in run.caveats]
     if run.reason:
         first_line = run.reason.partition("\n")[0].rstrip(".")
-        texts.append(f"{label}: {first_line[:200]}.")
+        texts.append(f"{label}: {shorten(first_line, 240, placeholder=' ...')}.")
     if run.overlap:
         texts.append(
             f"Trained on {len(run.overlap)} of the {run.dataset.sequences} test sequences; not ranked."
@@ -100,7 +103,9 @@ def _metrics_of(column: Column, rows: Sequence[Row], quoted: Sequence[QuotedRow]
     return [name for name in METRICS if name in found]
 
 
-def _pages(groups: list[list[Column]], rows: list[Row], quoted: list[QuotedRow]) -> Iterator[list[Column]]:
+def _pages(
+    groups: list[list[Column]], rows: list[Row], quoted: list[QuotedRow], across: int
+) -> Iterator[list[Column]]:
     def width(columns: list[Column]) -> int:
         return sum(len(_metrics_of(column, rows, quoted)) for column in columns)
 
@@ -116,11 +121,11 @@ def _pages(groups: list[list[Column]], rows: list[Row], quoted: list[QuotedRow])
 
     page: list[Column] = []
     for group in groups:
-        if page and (width(page + group) > _FIGURES_ACROSS or is_unrelated(page, group)):
+        if page and (width(page + group) > across or is_unrelated(page, group)):
             yield page
             page = []
         for column in group:
-            if page and width([*page, column]) > _FIGURES_ACROSS:
+            if page and width([*page, column]) > across:
                 yield page
                 page = []
             page.append(column)
@@ -145,8 +150,8 @@ class _Sheet:
         headings = [(text,) for text in (self.layout.first_heading, *self.traits, *self.switches)]
         paths = [path for column in self.columns for path in self._headings(column)]
         blocks = [list(map(self._measured, rows)) for _, rows in groupby(self.rows, group_of)]
-        blocks += [list(map(self._quoted, self.quoted))] if self.quoted else []
-        return Table(name, self._caption(), [*headings, *paths], blocks, self.notes.listed())
+        quoted = list(map(self._quoted, self.quoted))
+        return Table(name, self._caption(), [*headings, *paths], blocks, self.notes.listed(), quoted)
 
     def _headings(self, column: Column) -> list[tuple[str, ...]]:
         heading = column_heading(column, self.notes)
@@ -223,6 +228,7 @@ class _Sheet:
         if len(self.rows) > 1:
             sentences.append("Best in bold, second best underlined.")
         if self.quoted:
-            which = "Rows under the last rule are" if self.rows else "All rows are"
-            sentences.append(f"{which} quoted, from other events and scoring code, and are not ranked.")
+            which = f"The last {len(self.quoted)} rows are" if self.rows else "All rows are"
+            which = "The last row is" if len(self.quoted) == 1 else which
+            sentences.append(f"{which} quoted and not ranked: papers use their own events and scoring code.")
         return " ".join(sentences)

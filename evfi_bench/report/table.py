@@ -43,10 +43,16 @@ class Table:
     blocks: list[list[list[Cell]]]
     # Pairs of a mark and what it means.
     notes: list[tuple[str, str]] = field(default_factory=list)
+    # Rows of other people's figures, in a last block of their own.
+    quoted: list[list[Cell]] = field(default_factory=list)
+
+    @property
+    def measured_rows(self) -> list[list[Cell]]:
+        return [row for block in self.blocks for row in block]
 
     @property
     def rows(self) -> list[list[Cell]]:
-        return [row for block in self.blocks for row in block]
+        return self.measured_rows + self.quoted
 
     def heading_rows(self) -> list[list[tuple[str, int, bool]]]:
         """For each level: the text, how many columns it spans, and whether more headings sit under it."""

@@ -8,11 +8,12 @@ from evfi_bench.report.efficiency import efficiency_tables
 from evfi_bench.report.grid import arrange
 from evfi_bench.report.latex import to_latex
 from evfi_bench.report.published import published_figures
+from evfi_bench.report.robustness import robustness_tables
 from evfi_bench.report.score_tables import LAYOUTS, score_tables
 from evfi_bench.report.table import Table
 from evfi_bench.report.text_formats import to_csv, to_markdown, to_terminal
 
-LAYOUT_NAMES = (*LAYOUTS, "efficiency")
+LAYOUT_NAMES = (*LAYOUTS, "efficiency", "robustness")
 USUAL_LAYOUTS = ("scores", "tracking", "flow")
 FORMATS = {"latex": ".tex", "markdown": ".md", "csv": ".csv", "text": ".txt"}
 
@@ -26,9 +27,10 @@ def make_tables(
             raise unknown_name("layout", name, LAYOUT_NAMES)
     tables = []
     for name in layouts or _usual_layouts(runs):
-        if name == "efficiency":
+        if name not in LAYOUTS:
+            make = efficiency_tables if name == "efficiency" else robustness_tables
             for task in dict.fromkeys(run.protocol.task for run in runs):
-                tables += efficiency_tables(arrange([run for run in runs if run.protocol.task == task]))
+                tables += make(arrange([run for run in runs if run.protocol.task == task]))
             continue
         grid = arrange([run for run in runs if run.protocol.task == LAYOUTS[name].task])
         tables += score_tables(grid, name, published)

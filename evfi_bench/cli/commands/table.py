@@ -18,7 +18,7 @@ def table(
         str | None, Option("--format", help="latex, markdown, csv or text. Default: by --out, or latex.")
     ] = None,
     layout: Annotated[
-        list[str] | None, Option(help="scores, metrics, ablation, tracking, flow or efficiency.")
+        list[str] | None, Option(help="scores, metrics, ablation, tracking, flow, efficiency or robustness.")
     ] = None,
     published: Annotated[bool, Option("--published", help="Add the papers' own figures, unranked.")] = False,
     intervals: Annotated[
@@ -37,7 +37,9 @@ def table(
     from evfi_bench.report.tables import FORMATS, render
 
     runs = chosen_runs(results_dir, method, dataset, skip, may_be_none=published)
-    runs = [run for run in runs if perturbed or not run.perturbation] or runs
+    runs = [
+        run for run in runs if perturbed or "robustness" in listed(layout) or not run.perturbation
+    ] or runs
     by_suffix = {suffix: name for name, suffix in FORMATS.items()}
     chosen = text_format or by_suffix.get(out.suffix.lower() if out else "", "latex")
     text = render(runs, chosen, listed(layout), published, intervals, standalone)
