@@ -34,6 +34,8 @@ _MIN_EVENTS, _MIN_CHANGED_PIXELS = 200, 50
 _TIE = 0.02
 # A repair must reach this score, and beat the unrepaired events by this factor.
 _REPAIR_SCORE, _REPAIR_GAIN = 0.25, 1.15
+# No interval may prefer another explanation by much.
+_SUPPORT = 0.8
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class _Explanation(NamedTuple):
     shift_px: tuple[int, int]
     # One for each scored interval.
     scores: np.ndarray
+    # The same, as shares of the best that each interval reaches under any explanation.
+    support: np.ndarray
 
     @property
     def score(self) -> float:
@@ -100,10 +104,10 @@ class _Explanation(NamedTuple):
 
     @property
     def is_settled(self) -> bool:
-        """False if the truth may lie beyond the search, which also shows as a lag and a shift together."""
+        """False on any sign that the truth lies beyond the search."""
         at_edge = not _LAGS[0] < self.lag < _LAGS[-1] or max(map(abs, self.shift_px)) == MAX_SHIFT_PX
         lagged = self.defects.interval_offset or self.defects.time_offset_us
-        return not at_edge and not (lagged and any(self.defects.shift_px))
+        return not at_edge and not (lagged and any(self.defects.shift_px)) and self.support.min() >= _SUPPORT
 
 
 def check_alignment(
@@ -154,19 +158,20 @@ def _explanations(volumes: np.ndarray, period_us: int) -> list[_Explanation]:
     offsets = np.abs(np.arange(-MAX_SHIFT_PX, MAX_SHIFT_PX + 1))
     shifted = np.maximum.outer(offsets, offsets) > NATURAL_SHIFT_PX
     lagged = (NATURAL_LAG[0] > _LAGS) | (NATURAL_LAG[1] < _LAGS)
-    found = []
+    found, ceilings = [], np.abs(volumes).max(axis=(1, 2, 3)).clip(1e-6)
     for flip, late, moved in product((False, True), repeat=3):
         signed = -volumes if flip else volumes
         mean = signed.mean(axis=0)
         allowed = (lagged == late)[:, None, None] & (shifted == moved)
         step, row, column = map(int, np.unravel_index(np.where(allowed, mean, -2).argmax(), mean.shape))
-        lag = float(_LAGS[step]) + _LAG_STEP * _peak_offset(mean[:, row, column], step)
+        lag = _peak_lag(mean[:, row, column], step)
         shift_px = (column - MAX_SHIFT_PX, row - MAX_SHIFT_PX)
         whole = int(np.floor(lag - _TYPICAL_LAG[0]))
         whole *= late and lag - whole <= _TYPICAL_LAG[1]
         time_offset_us = round(lag * period_us) if late and not whole else 0
         defects = Repair(flip, whole, time_offset_us, shift_px if moved else (0, 0))
-        found.append(_Explanation(defects, flip + late + moved, lag, shift_px, signed[:, step, row, column]))
+        scores = signed[:, step, row, column]
+        found.append(_Explanation(defects, flip + late + moved, lag, shift_px, scores, scores / ceilings))
     return found
 
 
@@ -223,12 +228,14 @@ def _judge(explanations: list[_Explanation], period_us: int, chance: float) -> A
     )
 
 
-def _peak_offset(curve: np.ndarray, index: int) -> float:
-    """Where a parabola through a local maximum and its neighbours peaks, in steps from it."""
-    if not 0 < index < len(curve) - 1 or curve[index] <= max(curve[index - 1], curve[index + 1]):
-        return 0.0
-    before, peak, after = curve[index - 1 : index + 2].tolist()
-    return (after - before) / (2 * (2 * peak - before - after))
+def _peak_lag(curve: np.ndarray, step: int) -> float:
+    """The lag of the peak that lies uphill from `step`, placed between steps by a parabola."""
+    while 0 < step < len(curve) - 1:
+        before, here, after = curve[step - 1 : step + 2].tolist()
+        if here >= max(before, after):
+            return float(_LAGS[step]) + _LAG_STEP * (after - before) / (2 * (2 * here - before - after) or 1)
+        step += 1 if after > before else -1
+    return float(_LAGS[step])
 
 
 def _move_by_intervals(t_us: np.ndarray, frame_t_us: np.ndarray, count: int) -> np.ndarray:
