@@ -1,5 +1,6 @@
 """Builds a dataset: in parallel, resumably, and without losing what is there already."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,12 @@ def build_dataset(
                 ShardTask(folder, members, origin, inputs, finished.get(inputs), simulation, recipe.alignment)
             )
         shards, failures = _run(tasks, folder.name, workers, scheduler)
+        if not (shards or overwrite) and len(before.shards) > len(kept.shards):
+            # More likely a drive that is away or a missing package than a wish to empty the dataset.
+            raise EvfiError(
+                f"Every sequence failed, so {folder} is left as it was; --overwrite would empty it. "
+                f"{failures[0].name}: {failures[0].error}"
+            )
         folders.publish(
             folder, _manifest(recipe, folder.name, kept.shards + shards, kept.failures + failures)
         )
@@ -150,7 +157,7 @@ class _Existing:
             yield f"was built with {'; '.join(changes[:3])}"
         for shard in self.shards:
             for entry in shard.sequences:
-                clip = entry.name if entry.name in names else entry.name.rpartition("#")[0]
+                clip = entry.name if entry.name in names else _clip_of(entry.name)
                 if entry.split not in splits:
                     if clip in names:
                         yield f"holds {entry.name!r} in its {entry.split} split"
@@ -158,6 +165,11 @@ class _Existing:
                     yield f"was built from {shard.source}"
                 elif clip not in names:
                     yield f"holds {entry.name!r}, which the source no longer has"
+
+
+def _clip_of(sequence: str) -> str:
+    """A clip that was split gives the sequences name#1, name#2 and so on."""
+    return re.sub(r"#[0-9]+$", "", sequence)
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -4,6 +4,8 @@ Chunks are ordinary shuffle + gzip ones that any HDF5 library reads. They are pa
 with ISA-L, because that is several times as fast as HDF5's own filters.
 """
 
+from contextlib import suppress
+
 import cv2
 import h5py
 import numpy as np
@@ -28,12 +30,13 @@ def _deflate(column: np.ndarray) -> bytes:
 
 def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) -> np.ndarray:
     width = np.dtype(dtype).itemsize
-    try:
-        raw = igzip_lib.decompress(
-            column.read_direct_chunk((chunk * length,))[1], igzip_lib.DECOMP_ZLIB, bufsize=length * width
-        )
-    except igzip_lib.IsalError as error:
-        raise ValueError(f"event chunk {chunk}: {error}") from error
+    _, packed = column.read_direct_chunk((chunk * length,))
+    raw = b""
+    # ISA-L's error does not pickle, so it must not become the cause of one that a worker sends back.
+    with suppress(igzip_lib.IsalError):
+        raw = igzip_lib.decompress(packed, igzip_lib.DECOMP_ZLIB, bufsize=length * width)
+    if len(raw) != length * width:
+        raise ValueError(f"event chunk {chunk} fails its checksum")
     planes = np.frombuffer(raw, np.uint8).reshape(width, 1, length)
     return cv2.merge(list(planes)).reshape(-1).view(dtype)
 

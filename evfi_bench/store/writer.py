@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -155,14 +157,21 @@ class ShardWriter:
 @contextmanager
 def write_shard(path: Path) -> Iterator[ShardWriter]:
     """`path` appears only once the block has finished."""
-    # HDF5 1.10's file format checksums all its metadata.
-    with (
-        atomic_path(path) as partial,
-        h5py.File(partial, "w", libver=("v110", "v110"), locking=False) as file,
-    ):
-        file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["software_version"] = np.bytes_(__version__)
-        yield ShardWriter(file)
+    try:
+        # HDF5 1.10's file format checksums all its metadata. A chunk cache would put off writes until a
+        # moment at which h5py cannot report their failure.
+        with (
+            atomic_path(path) as partial,
+            h5py.File(partial, "w", libver=("v110", "v110"), locking=False, rdcc_nbytes=0) as file,
+        ):
+            file.attrs["format_version"] = FORMAT_VERSION
+            file.attrs["software_version"] = np.bytes_(__version__)
+            yield ShardWriter(file)
+    except (OSError, RuntimeError, ValueError) as error:
+        # h5py reports a full disk as any of these, with the cause buried in a long text.
+        if found := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path.parent)) from error
+        raise
 
 
 def describe_shard(path: Path, entries: list[SequenceEntry]) -> Shard:

@@ -157,7 +157,7 @@ def test_events_txt_and_images_txt(tmp_path):
     assert_holds(sequence, GREY, T_US, EVENTS)
     write_lines(tmp_path / "slider/images.txt", [*rows, "9.0 ../../private.png"])
     assert "line 9: expected a time, then an image's path inside" in failure(
-        record(tmp_path / "slider", tmp_path)
+        build("recording", tmp_path / "slider", tmp_path, name="b")
     )
 
 

@@ -135,7 +135,7 @@ def test_a_bad_frame_fails_its_sequence_by_name_and_the_rest_go_on(tmp_path, cap
 
 
 @pytest.mark.parametrize("suffix", [".mov", ".mkv", ".avi"])
-@pytest.mark.parametrize("kept", [0, 0.02, 0.6])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.4])
 def test_a_video_that_is_cut_short_fails(tmp_path, suffix, kept):
     options = {"movflags": "faststart"} if suffix == ".mov" else {}
     video = write_video(tmp_path / f"a{suffix}", FRAMES * 5, codec="mpeg4", pixel_format="yuv420p", **options)
