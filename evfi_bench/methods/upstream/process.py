@@ -23,6 +23,7 @@ class Worker:
     def __init__(self, name: str, python: str, folder: Path, device: str) -> None:
         self._name, self._python = name, python
         self._greeted = False
+        self._why_stopped = f"{name}'s worker has been closed. Load the method again."
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         # Some checkouts take a GPU at import whenever they see one.
         hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if device == "cpu" else {}
@@ -51,7 +52,7 @@ class Worker:
 
     def call(self, fields: dict[str, Any], arrays: wire.Arrays, timeout_s: float) -> wire.Message:
         if not self._finalizer.alive:
-            raise EvfiError(f"{self._name}: its worker has stopped. Load the method again.")
+            raise EvfiError(self._why_stopped)
         expired = threading.Event()
 
         def expire() -> None:
@@ -64,9 +65,9 @@ class Worker:
             answer, results = self._exchange(fields, arrays)
         except (EOFError, OSError) as error:
             waited = f"gave no answer in {timeout_s:g} s (see `baseline add --timeout`)"
-            failure = self._failure(waited if expired.is_set() else self._ending())
+            self._why_stopped = self._failure(waited if expired.is_set() else self._ending())
             self.close()
-            raise failure from error
+            raise EvfiError(self._why_stopped) from error
         except BaseException:
             # After Ctrl-C the answer is still to come, and would be taken for the next call's.
             self.close()
@@ -97,7 +98,7 @@ class Worker:
                 "Install it there, or name another interpreter with `baseline add --python`."
             )
         if "crashed" in answer:
-            raise self._failure("failed")
+            raise EvfiError(self._failure("failed"))
 
     def _ending(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -109,17 +110,17 @@ class Worker:
             return f"died ({signal.strsignal(-status)})"
         return f"stopped with status {status} in {self._python}"
 
-    def _failure(self, what: str) -> EvfiError:
+    def _failure(self, what: str) -> str:
         self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 4000))
         lines = [
             line for line in self._output.read().decode(errors="replace").splitlines() if line.strip(" ^~")
         ]
         if not lines:
-            return EvfiError(f"{self._name}'s worker {what}, with no output.")
+            return f"{self._name}'s worker {what}, with no output."
         # The first line stands alone as a table's footnote.
         earlier = "\n".join(f"  {line}" for line in lines[-_LAST_LINES:-1])
         summary = f"{self._name}'s worker {what}. Its last output: {lines[-1].strip()}"
-        return EvfiError(f"{summary}\nBefore that:\n{earlier}" if earlier else summary)
+        return f"{summary}\nBefore that:\n{earlier}" if earlier else summary
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
-from evfi_bench.methods.contract import Provenance, Unsupported
+from evfi_bench.methods.contract import Provenance, Unsupported, positions
 from evfi_bench.methods.upstream.evfi_worker.wire import Arrays
 from evfi_bench.methods.upstream.installations import DEFAULT_TIMEOUT_S, Installation
 from evfi_bench.methods.upstream.process import WORKER_FOLDER, Worker
@@ -71,9 +71,7 @@ class Wrapped:
     ) -> list[np.ndarray]:
         if self.needs_outer_frames and outer_frames is None:
             raise Unsupported("it needs four frames: the keyframes and one more on each side")
-        if not all(t0_us <= target_us <= t1_us for target_us in targets_us):
-            raise EvfiError(f"Targets must lie between {t0_us} and {t1_us} us, but are {list(targets_us)}.")
-        if not len(targets_us):
+        if not positions(t0_us, t1_us, targets_us):
             return []
         request = {
             "call": "interpolate",
@@ -131,8 +129,8 @@ def load_wrapped(installation: Installation, weights: Path | None, device: str) 
     if method.variant != installation.variant:
         method.close()
         raise EvfiError(
-            f"{weights or installation.weights} is for {method.variant}, but {installation.name} was added as "
-            f"{installation.variant}. Add it under a name of its own: "
+            f"{weights or installation.weights} is for {method.variant}, but {installation.name} was added "
+            f"as {installation.variant}. Add it under a name of its own: "
             f"evfi-bench baseline add NEW_NAME --adapter {installation.adapter} --repo DIR --weights FILE"
         )
     return method
