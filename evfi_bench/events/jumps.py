@@ -30,17 +30,17 @@ def find_jumps(grey0: np.ndarray, grey1: np.ndarray, flow: np.ndarray) -> list[J
     changed = cv2.absdiff(grey0, grey1) > _CHANGED
     missed = changed & (cv2.absdiff(grey0, warp(grey1, flow)) > _CHANGED)
     jumps: list[Jump] = []
-    enough = max(np.count_nonzero(changed) // 2, _MIN_PIXELS)
-    while len(jumps) < _MAX_JUMPS and np.count_nonzero(missed) >= enough:
+    enough = max(_count(changed) // 2, _MIN_PIXELS)
+    while len(jumps) < _MAX_JUMPS and _count(missed) >= enough:
         dx, dy = _best_offset(grey0, grey1, missed)
         matched = cv2.absdiff(grey0, _moved(grey1, -dx, -dy)) < _MATCHED
         jumper = missed & matched & (_moved(changed.view(np.uint8), -dx, -dy) > 0)
-        if np.count_nonzero(jumper) < max(np.count_nonzero(missed) // 8, _MIN_PIXELS):
+        if _count(jumper) < max(_count(missed) // 8, _MIN_PIXELS):
             break
         # On a plain background the jump explains every pixel, and what DIS found there is noise.
         jumps.append(Jump((dx, dy), matched if matched.all() else _path(jumper, dx, dy)))
         missed &= ~jumps[-1].path
-        enough = max(np.count_nonzero(changed) // 8, _MIN_PIXELS)
+        enough = max(_count(changed) // 8, _MIN_PIXELS)
     return jumps
 
 
@@ -57,8 +57,12 @@ def _path(jumper: np.ndarray, dx: int, dy: int) -> np.ndarray:
     path = cv2.dilate(jumper.view(np.uint8), _MARGIN)
     # Each pass fills in the midpoints of the last.
     for halvings in range(1, max(abs(dx), abs(dy)).bit_length() + 1):
-        path |= _moved(path, round(dx / 2**halvings), round(dy / 2**halvings))
+        path = np.maximum(path, _moved(path, round(dx / 2**halvings), round(dy / 2**halvings)))
     return path > 0
+
+
+def _count(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask))
 
 
 def _moved(image: np.ndarray, dx: int, dy: int) -> np.ndarray:

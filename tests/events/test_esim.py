@@ -38,7 +38,7 @@ def plain_esim(frames, t_us, c_pos=0.2, c_neg=0.2, refractory_us=0, start_offset
 
 
 def share_matched(events, others, within_us):
-    """The share of `events` that have one of `others` at the same pixel, with the same sign, close in time."""
+    """The share of `events` with one of `others` at the same pixel, of the same sign, close in time."""
     keys, known = (((e.y.astype(float) * 1e3 + e.x) * 2 + (e.p > 0)) * 1e8 + e.t_us for e in (events, others))
     known.sort()
     return np.mean(known.searchsorted(keys + within_us, "right") > known.searchsorted(keys - within_us))
