@@ -10,7 +10,7 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.progress import progress_bar
-from evfi_bench.store.image_codec import encode_png
+from evfi_bench.store.image_codec import PNG_SIGNATURE, encode_png
 from evfi_bench.store.reader import Sequence
 
 
@@ -57,7 +57,7 @@ def _write_sequence(sequence: Sequence, folder: Path) -> None:
     (images / "timestamp.txt").write_text("".join(f"{t}\n" for t in t_us))
     for index in range(len(t_us)):
         encoded = sequence.encoded_frame(index)
-        is_png = encoded.startswith(b"\x89PNG")
+        is_png = encoded.startswith(PNG_SIGNATURE)
         (images / f"{index:06d}.png").write_bytes(encoded if is_png else encode_png(sequence.frames[index]))
     for number, (t0_us, t1_us) in enumerate(pairwise(t_us), 1):
         t, x, y, p = sequence.events(t0_us, t1_us).columns
