@@ -32,10 +32,12 @@ Limit = Annotated[int | None, Option(min=1, help="Score only the first N windows
 Scheduler = Annotated[str | None, Option(help="Address of a dask scheduler to run on.")]
 
 
-def entrants_for(names: Sequence[str], task: str, weights: Sequence[Path], device: str) -> list[Entrant]:
+def entrants_for(
+    names: Sequence[str], task: str, weights: Sequence[Path], device: str, scheduler: str | None = None
+) -> list[Entrant]:
     from evfi_bench.evaluation.entrants import Entrant
     from evfi_bench.methods.contract import CALLS
-    from evfi_bench.methods.registry import check_device, check_weights, select_methods
+    from evfi_bench.methods.registry import check_device, check_weights, device_for, select_methods
 
     if task not in CALLS:
         raise unknown_name("task", task, CALLS)
@@ -45,6 +47,9 @@ def entrants_for(names: Sequence[str], task: str, weights: Sequence[Path], devic
         raise EvfiError(f"--weights fits one method, but --method names {len(specs)}.")
     for file in weights:
         check_weights(specs[0], file)
+    if device.startswith("cuda") and scheduler is None:
+        for spec in specs:
+            device_for(spec, device)
     sources: Sequence[Path | None] = list(dict.fromkeys(weights)) or [None]
     return [Entrant(spec.name, source, device) for spec in specs for source in sources]
 
@@ -96,13 +101,17 @@ def print_outcome(runs: Sequence[Run], as_json: bool, layouts: Sequence[str] = (
     from evfi_bench.evaluation.records import outcome
     from evfi_bench.report.tables import render
 
-    typer.echo(
-        json.dumps([outcome(run) for run in runs], indent=2) if as_json else render(runs, "text", layouts)
-    )
+    if as_json:
+        typer.echo(json.dumps([outcome(run) for run in runs], indent=2))
+    elif not all_failed(runs):
+        typer.echo(render(runs, "text", layouts))
+
+
+def all_failed(runs: Sequence[Run]) -> bool:
+    return all(run.status == "failed" for run in runs)
 
 
 def fail_if_any_failed(runs: Sequence[Run]) -> None:
-    failed = [run for run in runs if run.status == "failed"]
-    if failed:
-        names = ", ".join(dict.fromkeys(run.method.name for run in failed))
-        raise EvfiError(f"{len(failed)} of {len(runs)} runs failed ({names}). The same command retries them.")
+    if failed := [run for run in runs if run.status == "failed"]:
+        cause = (failed[0].reason or "").partition("\n")[0]
+        raise EvfiError(f"{len(failed)} of {len(runs)} runs failed. {failed[0].method.name}: {cause}")

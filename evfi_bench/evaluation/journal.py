@@ -36,5 +36,9 @@ def open_journal(run: Run, redo: bool = False) -> Iterator[Callable[[WindowRecor
                 file.flush()
 
             yield append
+    except OSError as error:
+        # A write to a full disk does not say which file it was.
+        error.filename = error.filename or str(run.folder / JOURNAL)
+        raise
     finally:
         lock.release()

@@ -12,7 +12,7 @@ from evfi_bench.events.images import DEFAULT_EPS, log_intensity, to_grey
 from evfi_bench.events.optical_flow import dense_flow, warp
 from evfi_bench.events.stream import Events
 from evfi_bench.events.voxel import event_image
-from evfi_bench.methods.contract import positions
+from evfi_bench.methods.contract import check_keyframes, positions
 
 _USUAL_CONTRAST = 0.2
 # How many squared event counts the usual contrast is worth against a window's own evidence.
@@ -40,6 +40,7 @@ class EventIntegral:
         t1_us: int,
         targets_us: Sequence[int],
     ) -> list[np.ndarray]:
+        check_keyframes(frame0, frame1)
         shares = positions(t0_us, t1_us, targets_us)
         started = perf_counter()
         times = sorted({t0_us, *map(int, targets_us), t1_us})
@@ -66,7 +67,7 @@ class EventFlow(EventIntegral):
 
     def refine(self, frame: np.ndarray, frame0: np.ndarray, frame1: np.ndarray, share: float) -> np.ndarray:
         reference = to_grey(frame)
-        weight = np.full(reference.shape, _trust(_MISS_ERROR**2), np.float32)
+        weight = _trust(np.full_like(reference, _MISS_ERROR**2))
         total = np.atleast_3d(frame) * weight[..., None]
         for keyframe, nearness in ((frame0, 1 - share), (frame1, share)):
             warped = warp(keyframe.astype(np.float32), dense_flow(reference, to_grey(keyframe)))
@@ -94,7 +95,7 @@ def _gain(log_change: np.ndarray, weight: float) -> np.ndarray:
     return gain
 
 
-def _trust(squared_error: np.ndarray | float) -> np.ndarray | float:
+def _trust(squared_error: np.ndarray) -> np.ndarray:
     return (1 + squared_error / _GOOD_ERROR**2) ** -2
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from evfi_bench.events.images import to_grey
 from evfi_bench.events.optical_flow import dense_flow, warp
 from evfi_bench.events.stream import Events
-from evfi_bench.methods.contract import positions
+from evfi_bench.methods.contract import check_keyframes, positions
 
 
 class Repeat:
@@ -23,6 +23,7 @@ class Repeat:
         t1_us: int,
         targets_us: Sequence[int],
     ) -> list[np.ndarray]:
+        check_keyframes(frame0, frame1)
         return self.between(frame0, frame1, positions(t0_us, t1_us, targets_us))
 
     def between(self, frame0: np.ndarray, frame1: np.ndarray, shares: list[float]) -> list[np.ndarray]:

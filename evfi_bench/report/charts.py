@@ -126,7 +126,7 @@ class Charts:
                     axes.plot(
                         [own[name] for name in names],
                         range(len(names)),
-                        **self._styles[label] | {"linestyle": ""},
+                        **self._style(label, joined=False),
                     )
                 axes.set_yticks(
                     range(len(names)), [name if len(name) < 25 else f"…{name[-23:]}" for name in names]
@@ -161,6 +161,9 @@ class Charts:
             if len(line) > 1:
                 lines[row.label] = line
         return lines
+
+    def _style(self, label: str, joined: bool) -> dict[str, Any]:
+        return self._styles[label] | ({} if joined else {"linestyle": ""})
 
     def _scored(self, column: Column) -> list[tuple[Row, Run, str]]:
         entries = [(row, run, self._metric or run.metrics[0]) for row, run in self._grid.scored(column)]
@@ -200,11 +203,9 @@ class Charts:
         for spare in grid[panels:]:
             spare.remove()
         (figure.suptitle if panels > 1 else grid[0].set_title)(title, fontsize=8, wrap=True)
-        handles = [
-            Line2D([], [], **self._styles[row.label] | ({} if joined else {"linestyle": ""})) for row in rows
-        ]
+        handles = [Line2D([], [], **self._style(row.label, joined)) for row in rows]
         figure.legend(handles, texts, loc="outside lower center", ncols=ceil(len(rows) / legend_rows))
-        return figure, grid[:panels]
+        return figure, list(grid[:panels])
 
 
 def _step(sample: dict[str, Any]) -> int:

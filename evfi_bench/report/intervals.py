@@ -37,15 +37,15 @@ def paired_interval(differences: Sequence[Sequence[float]], averaging: str = "fr
     return float(low), float(high)
 
 
-def interval_tables(grid: Grid) -> list[Table]:
+def interval_tables(grid: Grid, layout: str) -> list[Table]:
     pages = [
         grid.columns[start : start + _COLUMNS_ACROSS]
         for start in range(0, len(grid.columns), _COLUMNS_ACROSS)
     ]
-    return [_table(grid, columns) for columns in pages]
+    return [_table(grid, columns, f"{layout}-intervals-{number}") for number, columns in enumerate(pages, 1)]
 
 
-def _table(grid: Grid, columns: list[Column]) -> Table:
+def _table(grid: Grid, columns: list[Column], name: str) -> Table:
     notes = Footnotes()
     headings = [("Method",), *(column_heading(column, notes) for column in columns)]
     rows = [row for row in grid.rows if any(column.key in row.runs for column in columns)]
@@ -71,7 +71,7 @@ def _table(grid: Grid, columns: list[Column]) -> Table:
         f"Difference in {METRICS[metric].heading_with_unit} from the best method, with its 95% interval from "
         "a paired bootstrap over sequences."
     )
-    return Table(f"intervals-{columns[0].key[:6]}", caption, headings, blocks, notes.listed())
+    return Table(name, caption, headings, blocks, notes.listed())
 
 
 def _gap(run: Run, leader: Run, metric: str, notes: Footnotes) -> Cell:

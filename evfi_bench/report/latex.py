@@ -85,6 +85,12 @@ def escape(text: str) -> str:
     return "".join(pieces)
 
 
+def _running_text(text: str) -> str:
+    """Like `escape`, but a line may break inside a word as long as a path."""
+    words = unicodedata.normalize("NFC", text).split()
+    return " ".join(r"\allowbreak{}".join(map(escape, word if len(word) > 24 else [word])) for word in words)
+
+
 def to_latex(tables: Sequence[Table], standalone: bool = False) -> str:
     if not standalone:
         return f"% Needs {PACKAGES}\n" + "\n".join(_environment(table, "t") for table in tables)
@@ -101,11 +107,13 @@ def _environment(table: Table, placement: str) -> str:
     body = "\n\\midrule\n".join(
         "\n".join(_row(row) for row in block) for block in (*table.blocks, table.quoted) if block
     )
-    notes = "\\quad ".join(rf"\textsuperscript{{{escape(mark)}}}{escape(text)}" for mark, text in table.notes)
+    notes = "\\quad ".join(
+        rf"\textsuperscript{{{escape(mark)}}}{_running_text(text)}" for mark, text in table.notes
+    )
     lines = [
         rf"\begin{{{kind}}}[{placement}]",
         r"\centering",
-        rf"\caption{{{escape(table.caption)}}}",
+        rf"\caption{{{_running_text(table.caption)}}}",
         rf"\label{{tab:{table.name}}}",
         r"\smallskip\small\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

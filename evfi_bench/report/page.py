@@ -36,7 +36,8 @@ def render_page(runs: Sequence[Run], replay: Replay, worst: int = 3, published: 
         if own := [run for run in clean if run.protocol.task == LAYOUTS[name].task]:
             layout = "scores" if published and name == "metrics" else name
             leaderboards += score_tables(arrange(own), layout, published, _ANY_WIDTH)
-    charts, strips = [], []
+    charts: list[dict[str, Any]] = []
+    strips: list[dict[str, Any]] = []
     for name, figure in draw(grid, (), Choices(), replay):
         is_chart, file = name.partition("-")[0] in CHARTS, io.BytesIO()
         save_figure(figure, file, "png" if is_chart else "jpg", dpi=220)

@@ -8,14 +8,13 @@ import cv2
 import numpy as np
 
 from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.evaluation.perturbations import perturbed_events
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.replay import Moment, Replay, recorded_psnr
 from evfi_bench.evaluation.selection import Row
 from evfi_bench.events.voxel import event_image
 from evfi_bench.progress import console
 
-_BRIGHTER, _DARKER = np.float32([214, 40, 40]), np.float32([20, 80, 220])
+_BRIGHTER, _DARKER = np.array([214, 40, 40]), np.array([20, 80, 220])
 
 
 class Crop(NamedTuple):
@@ -82,9 +81,7 @@ def gather(replay: Replay, entries: Sequence[tuple[Row, Run]], moment: Moment) -
                 raise
             console.print(f"Left out of the picture: {error}")
     keyframes = (as_rgb(sequence.frames[index]) for index in (window.start, window.stop))
-    events = perturbed_events(
-        sequence, *sequence.t_us[[window.start, moment.frame]].tolist(), example.perturbation
-    )
+    events = sequence.events(int(sequence.t_us[window.start]), int(sequence.t_us[moment.frame]))
     return Scene(
         title=f"{window.sequence}, frame {moment.frame}",
         truth=as_rgb(sequence.frames[moment.frame]),
@@ -97,7 +94,7 @@ def gather(replay: Replay, entries: Sequence[tuple[Row, Run]], moment: Moment) -
 def most_different_crop(scene: Scene) -> Crop:
     """The square in which the predictions and the truth vary most."""
     side = max(min(scene.truth.shape[:2]) // 3, 1)
-    frames = np.float32([scene.truth, *(attempt.frame for attempt in scene.attempts)])
+    frames = np.array([scene.truth, *(attempt.frame for attempt in scene.attempts)], np.float32)
     sums = cv2.integral(frames.var(axis=0).sum(axis=2), sdepth=cv2.CV_64F)
     inside = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
     top, left = np.unravel_index(inside.argmax(), inside.shape)

@@ -32,6 +32,8 @@ def slow_motion(
 ) -> Iterator[np.ndarray]:
     """Every keyframe, with `factor - 1` frames between neighbours. Several methods play side by side."""
     for before, first, second, after in _neighbourhoods(keyframes):
+        if before is None and second is None:
+            raise EvfiError("Slow motion needs at least two frames, and there is one. Is --skip too large?")
         yield _side_by_side(methods, [first.pixels] * len(methods))
         if second is None:
             return

@@ -1,5 +1,6 @@
 """A finished table, ready to be written in any format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from string import ascii_lowercase
@@ -38,7 +39,7 @@ class Table:
     name: str
     caption: str
     # For each column, its headings from the top down. Neighbours that start alike are grouped.
-    headings: list[tuple[str, ...]]
+    headings: Sequence[tuple[str, ...]]
     # Blocks of rows, with a rule between them.
     blocks: list[list[list[Cell]]]
     # Pairs of a mark and what it means.

@@ -38,7 +38,7 @@ def make_tables(
             # NumPy would double the time that a plain table takes.
             from evfi_bench.report.intervals import interval_tables
 
-            tables += interval_tables(grid)
+            tables += interval_tables(grid, name)
     return tables
 
 

@@ -48,6 +48,7 @@ def run(
     from evfi_bench.evaluation.entrants import PREDICTIONS, Entrant
     from evfi_bench.evaluation.perturbations import parse_perturbation
     from evfi_bench.evaluation.predictions import SavedPredictions
+    from evfi_bench.evaluation.records import SAVED_FRAMES
     from evfi_bench.evaluation.runner import Settings, run_all
     from evfi_bench.evaluation.scoring import Scoring
     from evfi_bench.evaluation.tasks import lpips_network
@@ -57,7 +58,7 @@ def run(
 
     if not listed(method) and not predictions:
         raise EvfiError("Say what to score: --method ours, --method all, or --predictions DIR.")
-    entrants = shared.entrants_for(listed(method), task, weights or [], device)
+    entrants = shared.entrants_for(listed(method), task, weights or [], device, scheduler)
     entrants += [Entrant(PREDICTIONS, folder) for folder in predictions or ()]
     saved = [SavedPredictions(folder) for folder in predictions or ()]
     variant, perturbation = Scoring.parse(listed(scoring)), parse_perturbation(listed(perturb))
@@ -79,9 +80,10 @@ def run(
     runs = run_all(entrants, plans, settings)
 
     shared.print_outcome(runs, as_json)
-    tex = write_generated(results_dir / "table.tex", render(runs, "latex", standalone=True))
-    console.print(f"Wrote {tex}")
+    if not shared.all_failed(runs):
+        tex = write_generated(results_dir / "table.tex", render(runs, "latex", standalone=True))
+        console.print(f"Wrote {tex}")
     if save_predictions:
         for item in runs:
-            console.print(f"Frames of {item.method.name}: {item.folder / 'frames'}")
+            console.print(f"Saved frames: {item.folder / SAVED_FRAMES}")
     shared.fail_if_any_failed(runs)

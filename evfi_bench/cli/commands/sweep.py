@@ -42,7 +42,7 @@ def sweep(
     from evfi_bench.report.figures import Choices, draw, write_figure
     from evfi_bench.report.grid import arrange
 
-    entrants = shared.entrants_for(listed(method), task, weights or [], device)
+    entrants = shared.entrants_for(listed(method), task, weights or [], device, scheduler)
     if not any("events" in entrant.unloaded_info().input for entrant in entrants):
         raise EvfiError("A sweep needs a method that reads events, such as --method ours or event-flow.")
     perturbations = sweep_levels(fault or [])

@@ -33,7 +33,7 @@ def table(
     results_dir: ResultsDir = RESULTS_DIR,
 ) -> None:
     """Make tables from the recorded runs."""
-    from evfi_bench.files import write_text
+    from evfi_bench.files import atomic_path
     from evfi_bench.report.tables import FORMATS, render
 
     runs = chosen_runs(results_dir, method, dataset, skip, may_be_none=published)
@@ -46,4 +46,5 @@ def table(
     if out is None:
         typer.echo(text, nl=False)
     else:
-        write_text(out, typer.unstyle(text))
+        with atomic_path(out) as partial, partial.open("w", encoding="utf-8") as file:
+            typer.echo(text, file, nl=False)

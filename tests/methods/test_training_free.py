@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+import evfi_bench as eb
+from evfi_bench.events.esim import Esim
+from evfi_bench.events.stream import Events
+from evfi_bench.events.voxel import event_image
+from evfi_bench.methods.event_based import fit_contrast
+from tests.evaluation.workbench import flat, shaking_clip, texture
+
+NAMES = ["repeat", "blend", "flow", "event-integral", "event-flow"]
+
+
+def everywhere(t_us, p, size=(16, 20)):
+    y, x = np.indices(size).reshape(2, -1)
+    return Events(np.full(len(x), t_us), x, y, np.full(len(x), p))
+
+
+def test_repeat_and_blend_by_hand():
+    window = flat(40), flat(200), Events.empty(), 100, 500, [200, 400]
+    assert [frame[0, 0, 0] for frame in eb.load_method("repeat").interpolate(*window)] == [40, 40]
+    assert [frame[0, 0, 0] for frame in eb.load_method("blend").interpolate(*window)] == [80, 160]
+
+
+def test_flow_undoes_a_steady_shift():
+    picture = texture((64, 96))
+    first, true, last = picture[:, :80], picture[:, 2:82], picture[:, 8:88]
+    (frame,) = eb.load_method("flow").interpolate(first.copy(), last.copy(), Events.empty(), 0, 4, [1])
+    assert eb.psnr(frame[:, 10:-10], true[:, 10:-10]) > 38
+
+
+def test_event_integral_by_hand():
+    """Two events take 50 to 200, so one doubles the brightness, whenever it comes."""
+    events = Events.concatenate([everywhere(10, 1), everywhere(90, 1)])
+    frames = eb.load_method("event-integral").interpolate(
+        flat(50), flat(200), events, 0, 100, [95, 9, 10, 50]
+    )
+    assert [frame[0, 0, 0] for frame in frames] == [200, 50, 100, 100]
+
+
+def test_event_integral_shows_what_is_in_neither_keyframe():
+    events = Events.concatenate([everywhere(10, 1), everywhere(90, -1)])
+    (frame,) = eb.load_method("event-integral").interpolate(flat(100), flat(100), events, 0, 100, [50])
+    assert (frame == round(100 * np.exp(0.2))).all()
+
+
+@pytest.mark.parametrize("contrast", [0.02, 0.05])
+def test_the_contrast_is_recovered(contrast):
+    frames = [texture((48, 64), seed) for seed in (0, 1)]
+    events = Events.concatenate(map(Esim(contrast, contrast).feed, frames, [0, 1000]))
+    assert fit_contrast(*frames, event_image(events, (48, 64))) == pytest.approx(contrast, rel=0.2)
+
+
+def test_events_help_only_when_they_are_the_right_ones():
+    clip = shaking_clip(5)
+    events = clip["events"][0]
+    flipped = Events(events.t_us, events.x, events.y, -events.p)
+
+    def score(name, given):
+        (frame,) = eb.load_method(name).interpolate(
+            clip["frames"][0], clip["frames"][4], given, 0, 4000, [2000]
+        )
+        return eb.psnr(frame, clip["frames"][2])
+
+    blend = score("blend", events)
+    assert score("event-integral", events) > blend + 3
+    assert score("event-flow", events) > score("event-integral", events)
+    assert score("event-integral", Events.empty()) == pytest.approx(blend, abs=0.01)
+    assert score("event-integral", flipped) == pytest.approx(blend, abs=0.01)
+
+
+def test_a_hot_pixel_stays_in_its_place():
+    hot = Events(np.arange(1, 5001), np.full(5000, 3), np.full(5000, 3), np.ones(5000))
+    (frame,) = eb.load_method("event-integral").interpolate(flat(90), flat(90), hot, 0, 5000, [2500])
+    assert np.count_nonzero(frame != 90) <= 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("shape", [(13, 17, 1), (33, 21, 3), (1, 1, 3)])
+def test_a_still_scene_of_any_shape_is_left_alone(name, shape):
+    frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    epoch = 1_700_000_000_000_000
+    for result in eb.load_method(name).interpolate(
+        frame, frame, Events.empty(), epoch, epoch + 3, [epoch + 1]
+    ):
+        assert result.dtype == np.uint8
+        np.testing.assert_array_equal(result, frame)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_bad_windows_are_refused(name):
+    interpolate = eb.load_method(name).interpolate
+    with pytest.raises(eb.EvfiError, match="outside the keyframes"):
+        interpolate(flat(0), flat(0), Events.empty(), 0, 10, [11])
+    with pytest.raises(eb.EvfiError, match="must come after"):
+        interpolate(flat(0), flat(0), Events.empty(), 10, 10, [10])
+    with pytest.raises(eb.EvfiError, match="uint8 and of one shape"):
+        interpolate(flat(0), flat(0, (8, 8)), Events.empty(), 0, 10, [5])
+    with pytest.raises(eb.EvfiError, match="uint8 and of one shape"):
+        interpolate(flat(0) / 255, flat(0) / 255, Events.empty(), 0, 10, [5])

@@ -1,0 +1,138 @@
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import evfi_bench as eb
+from evfi_bench.evaluation.records import read_runs
+from evfi_bench.evaluation.replay import Replay
+from evfi_bench.report.figures import Choices, draw
+from evfi_bench.report.grid import arrange
+from evfi_bench.report.pictures import Attempt, Crop, Scene, most_different_crop, most_disputed, worst_moments
+from evfi_bench.report.style import line_styles
+from tests.evaluation.workbench import (
+    AWKWARD,
+    empty_folder,  # noqa: F401
+    flat,
+    ramp_dataset,
+    record,
+    refusal,
+    shaking_dataset,
+    succeeds,
+    write_method,
+)
+
+RESULTS = Path("results")
+
+
+def figures(kind, **choices):
+    with closing(Replay(Path("data"))) as replay:
+        return dict(draw(arrange(read_runs(RESULTS)), [kind], Choices(**choices), replay))
+
+
+def lines(figure):
+    return [line.get_xydata().round(2).tolist() for line in figure.axes[0].lines]
+
+
+def test_charts_show_the_recorded_values_and_no_partial_run():
+    events = {"input": "events"}
+    for skip, scores in {1: [30, 32], 3: [20, 24]}.items():
+        record(RESULTS, "a", {"x": scores[:1], "y": scores[1:]}, skip=skip, method=events)
+        record(RESULTS, "b", {"x": [50]}, skip=skip, expected_samples=2, status="partial")
+    record(RESULTS, "a", {"x": [10], "y": [12]}, method=events, perturbation={"shift": 2.0})
+    assert lines(figures("skip")["skip-set"]) == [[[1, 31], [3, 22]]]
+    assert lines(figures("skip", metric="ssim")["skip-set-ssim"]) == [[[1, 0.62], [3, 0.44]]]
+    assert lines(figures("time")["time-set-1-frame"]) == [[[250, 31]]]
+    assert lines(figures("sequences")["sequences-set-3-frames"]) == [[[20, 0], [24, 1]]]
+    assert lines(figures("robustness")["robustness-set-1-frame"]) == [[[0, 31], [2, 11]]]
+
+
+def test_score_by_position():
+    ramp_dataset()
+    succeeds("run", "--method", "repeat")
+    assert lines(figures("position")["position-ramp-3-frames"]) == [
+        [[0.25, 28.13], [0.5, 22.11], [0.75, 18.59]]
+    ]
+
+
+def test_many_sequences_are_drawn_as_a_distribution():
+    record(RESULTS, "a", {f"s{n}": [60 - n] for n in range(41)})
+    (line,) = lines(figures("sequences")["sequences-set-1-frame"])
+    assert (line[0], line[20], line[40]) == ([0, 20], [50, 40], [100, 60])
+
+
+def test_a_method_keeps_its_colour_in_any_company_and_markers_differ():
+    for name in "abcdefg":
+        record(RESULTS, name, {"s": [30]})
+    rows = arrange(read_runs(RESULTS)).rows
+    together = line_styles(rows)
+    assert all(line_styles([row])[row.label]["color"] == together[row.label]["color"] for row in rows)
+    assert len({style["marker"] for style in together.values()}) == 7
+
+
+def test_files_have_the_page_s_width_and_no_type_3_font():
+    record(RESULTS, AWKWARD + "$x^$", {"a": [30], "$b_$": [31]}, "../" + AWKWARD)
+    png, pdf = sorted(map(Path, succeeds("plot", "sequences").splitlines()), reverse=True)
+    assert png.parent == pdf.parent == RESULTS / "figures"
+    assert b"/Type3" not in pdf.read_bytes()
+    succeeds("plot", "sequences", "--width", 2, "--dpi", 80, "--out", "wide.png")
+    with Image.open(png) as narrow, Image.open("wide.png") as wide:
+        assert (narrow.width, wide.width) == (3.25 * 300, 6.875 * 80)
+
+
+def test_frames_and_crops_are_chosen_where_it_matters():
+    runs = [
+        record(RESULTS, "a", {"x": [20, 21, 40], "y": [30]}),
+        record(RESULTS, "b", {"x": [20, 21, 25], "y": [29]}),
+    ]
+    assert (most_disputed(runs).window.sequence, most_disputed(runs).frame) == ("x", 5)
+    assert [(item.window.sequence, item.frame) for item in worst_moments(runs, 3)] == [
+        ("x", 1),
+        ("y", 1),
+        ("x", 3),
+    ]
+    truth, wrong = flat(0, (30, 60)), flat(0, (30, 60))
+    wrong[5:15, 40:50] = 200
+    scene = Scene("", truth, truth, truth, [Attempt("a", truth, 0), Attempt("b", wrong, 0)])
+    assert most_different_crop(scene) == (40, 5, 10, 10)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_the_strip_shows_the_scored_frames(width):
+    frames = eb.open_dataset(shaking_dataset())["b"].frames
+    succeeds("run", "--method", "repeat", "--skip", 3)
+    (figure,) = figures("comparison", sequence="b", frame=6, crop=Crop(8, 4, 20, 10), width=width).values()
+    *_, predicted, error, truth = (axes.images[0].get_array() for axes in figure.axes if axes.images)
+    np.testing.assert_array_equal(predicted, frames[4][4:14, 8:28])
+    np.testing.assert_array_equal(truth, frames[6][4:14, 8:28])
+    np.testing.assert_allclose(error, np.abs(predicted.astype(int) - truth).mean(axis=2))
+
+
+def test_pictures_that_cannot_be_shown_truthfully_are_refused():
+    shaking_dataset()
+    name = write_method("return [frame0 // int(open('divisor').read())] * len(targets_us)")
+    Path("divisor").write_text("1")
+    succeeds("run", "--method", name, "--skip", 3)
+    assert "does not lie inside" in refusal("plot", "comparison", "--crop", "60,0,10,10")
+    assert "keyframes never are" in refusal("plot", "comparison", "--frame", 4)
+    assert "Unknown sequence" in refusal("plot", "comparison", "--sequence", "c")
+    assert "`insides` call" in refusal("plot", "insides")
+    assert "two skips" in refusal("plot", "skip")
+    Path("divisor").write_text("2")
+    assert "not the recorded" in refusal("plot", "comparison")
+    shaking_dataset(count=8)
+    assert "another build" in refusal("plot", "comparison")
+    shutil.rmtree("data")
+    assert "position-shake" in succeeds("plot", "--format", "png", "--dpi", 50)
+
+
+def test_insides_of_any_method_that_offers_them():
+    ramp_dataset(counts=[3])
+    extra = "def insides(self, frame0, frame1, events, *times): return {f'At {times[2]}': frame1}"
+    succeeds("run", "--method", write_method("return [frame0]", extra=extra))
+    (figure,) = figures("insides").values()
+    assert [axes.texts[1].get_text() for axes in figure.axes] == ["At 1000", "Ground truth"]
+    assert [axes.images[0].get_array().max() for axes in figure.axes] == [20, 10]
