@@ -9,6 +9,7 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.evaluation.ssim import BOX, GAUSSIAN, blur_3d, blur_inside, blur_zero_padded, mean_similarity
+from evfi_bench.evaluation.ssim_kernel import fast_ssim
 from evfi_bench.events.images import BT601, check_frame
 
 DEFAULT_PSNR = "255"
@@ -96,12 +97,7 @@ def _psnr(a: np.ndarray, b: np.ndarray, peak: float = 255) -> float:
 
 
 def _wang_ssim(a: np.ndarray, b: np.ndarray) -> float:
-    if a.dtype != np.uint8:
-        return _ssim(a, b)
-    # Imported here so that listing the variants does not load numba.
-    from evfi_bench.evaluation.ssim_kernel import fast_ssim
-
-    return fast_ssim(a, b)
+    return fast_ssim(a, b) if a.dtype == np.uint8 else _ssim(a, b)
 
 
 def _ssim(

@@ -2,8 +2,10 @@
 
 import cv2
 import numpy as np
+from numba import njit
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.threads import read_only
 
 DEFAULT_EPS = 1e-3
 BT601 = (0.299, 0.587, 0.114)
@@ -23,7 +25,12 @@ def check_frame(frame: np.ndarray) -> np.ndarray:
 
 def to_grey(frame: np.ndarray) -> np.ndarray:
     """Unrounded BT.601 luma as float32 (H, W), in 0..255. A float32 grey frame is not copied."""
-    pixels = np.ascontiguousarray(check_frame(frame), dtype=np.float32)
+    pixels = check_frame(frame)
+    if pixels.ndim == 3 and pixels.dtype == np.uint8:
+        grey = np.empty(pixels.shape[:2], np.float32)
+        _weigh_channels(read_only(pixels).reshape(-1), grey.reshape(-1))
+        return grey
+    pixels = np.ascontiguousarray(pixels, dtype=np.float32)
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
@@ -32,3 +39,11 @@ def log_intensity(frame: np.ndarray, eps: float = DEFAULT_EPS) -> np.ndarray:
     level = to_grey(frame) * np.float32(1 / 255)
     level += np.float32(eps)
     return np.log(level, out=level)
+
+
+@njit(cache=True, nogil=True)
+def _weigh_channels(rgb: np.ndarray, grey: np.ndarray) -> None:
+    """OpenCV would round the result, or need a float32 copy of all three channels."""
+    red, green, blue = BT601
+    for pixel in range(len(grey)):
+        grey[pixel] = red * rgb[3 * pixel] + green * rgb[3 * pixel + 1] + blue * rgb[3 * pixel + 2]
