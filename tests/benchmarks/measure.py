@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -96,6 +97,10 @@ def measure(contender):
         return f"(needs {error.name})"
     except EvfiError as error:
         return f"({error})"
+    except Exception as error:
+        # One broken row should not cost the rest of a long run.
+        traceback.print_exc()
+        return f"(**failed**: {type(error).__name__})"
 
 
 def _best_run(contender):
