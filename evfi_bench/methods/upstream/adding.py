@@ -52,7 +52,7 @@ def add_baseline(
     device = device_for(spec_of(name, baseline), device)
     with Wrapped(installation, Path(installation.weights), device) as method:
         installation = replace(installation, variant=method.variant, label=label or method.variant)
-    if method.commit and not method.commit.startswith(baseline.commit):
+    if method.commit and not method.commit.startswith((baseline.commit, *baseline.other_commits)):
         console.print(f"{repo} is at {method.commit[:7]}. The adapter was verified at {baseline.commit}.")
     installation.save()
     return installation

@@ -23,6 +23,7 @@ class Baseline:
     synthesis: bool = False
     repository: str = ""
     commit: str = ""
+    other_commits: list[str] = field(default_factory=list)
     licence: str = ""
     weights_from: str = ""
     marker: str = ""

@@ -106,6 +106,19 @@ def test_adapter_equals_upstream(case, tmp_path):
         miswired = [{"frames": scene["frames"][..., ::-1]}] * ("frames" in baseline.input)
         miswired += [{"p": -scene["p"]}] * ("events" in baseline.input)
         wrong = [answer(method, scene | change)[0] for change in miswired]
+        # A second size on the same worker: small, odd, grey and without events.
+        grey = Slide((37, 43), channels=1).frame(0)
+        bare = {
+            "frames": np.stack([grey] * 4),
+            "queries": scene["queries"] / 2,
+            **{key: [] for key in "txyp"},
+        }
+        shape = answer(method, scene | bare)[0].shape
+
+    assert (
+        shape
+        == {"interpolation": (skip, 37, 43, 1), "flow": (37, 43, 2), "tracking": (2, 4, 2)}[baseline.task]
+    )
 
     # Frames come back rounded to whole levels; flow and tracks are in pixels.
     tolerance = 0.51 if baseline.task == "interpolation" else 1e-3

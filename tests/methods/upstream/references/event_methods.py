@@ -103,7 +103,7 @@ def dser_pp(checkout, scene):
     voxelization.np = Namespace(reshape=lambda array, newshape: np.reshape(array, newshape))
     pred_utils.device = "cpu"
     model = Model(Namespace(bins=8, beta=0.1, mask_patch_size=32))
-    save(model.my_net, prefix="module.", key="net")
+    save(lively(model.my_net, 0.8), prefix="module.", key="net")
     images = pred_utils.get_imgs(write_frames(scene["frames"][1:3]), 0, 0)
     parts = len(write_events(scene, "events/{:06d}.npz", signed=True))
     size = scene["frames"].shape[1:3]

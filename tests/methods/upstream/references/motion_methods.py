@@ -10,13 +10,13 @@ def cotracker(checkout, scene):
     import hubconf
 
     predictor = hubconf.cotracker2(pretrained=False)
-    predictor.model.updateformer.flow_head.weight.normal_(0, 0.01)
     save(predictor.model)
-    video = torch.from_numpy(scene["frames"]).permute(0, 3, 1, 2)[None].float()
+    # It needs five frames at least.
+    video = torch.from_numpy(scene["frames"][[0, 1, 2, 3, 3]]).permute(0, 3, 1, 2)[None].float()
     positions, visible = predictor(
         video, torch.tensor(scene["queries"])[None].float(), backward_tracking=True
     )
-    return positions[0].transpose(0, 1), visible[0].transpose(0, 1)
+    return positions[0, :4].transpose(0, 1), visible[0, :4].transpose(0, 1)
 
 
 def tapir(checkout, scene, variant):
