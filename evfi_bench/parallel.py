@@ -5,15 +5,18 @@ import os
 import re
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from evfi_bench.errors import EvfiError, import_extra
+from evfi_bench.progress import console
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -74,7 +77,8 @@ def _on_pool(
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(workers, context, _start_worker, (threads,)) as pool:
         try:
-            pending = {pool.submit(function, task): index for index, task in enumerate(tasks)}
+            with _interrupts_held():
+                pending = {pool.submit(function, task): index for index, task in enumerate(tasks)}
             for future in as_completed(pending):
                 yield pending.pop(future), future.result()
         except BrokenProcessPool as error:
@@ -89,11 +93,28 @@ def _on_pool(
             raise
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers inherit the hold, so a Ctrl-C while they start does not make each print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _start_worker(threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for variable in _THREAD_LIMITS:
         os.environ.setdefault(variable, str(threads))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # Only now, since the libraries read those variables as they load.
+    from evfi_bench.events.threads import set_threads
+
+    set_threads(threads)
 
 
 def _exit_with_parent() -> None:
@@ -112,6 +133,8 @@ def _on_cluster(
     except (OSError, ValueError) as error:
         raise EvfiError(f"--scheduler {scheduler}: no dask scheduler answered there ({error}).") from error
     with client:
+        if not client.nthreads():
+            console.print(f"Waiting for a worker to join {scheduler}.")
         # Wrapped, so that dask does not look inside a task for keys or calls of its own.
         futures = client.map(_Call.run, [_Call(function, task) for task in tasks], pure=False)
         indices = {future.key: index for index, future in enumerate(futures)}

@@ -21,7 +21,7 @@ class Options(ReaderOptions):
 
 
 def find_clips(source: Entry, options: Options) -> Iterator[Clip]:
-    for folder in folders_with(source, "images", "events"):
+    for folder in folders_with(source, "events", "images/timestamp.txt"):
         signature = folder_signature(folder / "images", folder / "events")
         suspects = options.suspect_files.get(folder.name, [])
         parts = _usable_runs(folder, suspects) if suspects else []

@@ -33,8 +33,9 @@ def times_in_microseconds(times: np.ndarray, unit: TimeUnit) -> np.ndarray:
     if times.dtype.kind in "iu":
         whole = times.astype(np.int64)
         return whole * int(scale) if scale >= 1 else (whole + 500) // 1000
-    if times.dtype.kind != "f" or not (np.abs(times) < 2**62 / float(scale)).all():
-        raise EvfiError(f"expected event times in {unit}, found {times.dtype} values such as {times[-1]}")
+    wrong = times[~(np.abs(times) < 2**62 / float(scale))] if times.dtype.kind == "f" else times
+    if wrong.size:
+        raise EvfiError(f"expected event times in {unit}, found {wrong[0]}")
     return np.rint(times.astype(np.float64) * float(scale)).astype(np.int64)
 
 
@@ -91,7 +92,10 @@ def read_text_events(file: Entry, unit: TimeUnit) -> Iterator[Events]:
 
 
 def has_fractional_times(file: Entry) -> bool:
-    return any((t != np.rint(t)).any() for t, *_ in islice(_text_columns(file, 10_000), 1))
+    t, *_ = next(_text_columns(file, 10_000))
+    if not len(t):
+        raise EvfiError(f"{file}: expected rows of t x y p, found none")
+    return bool((t != np.rint(t)).any())
 
 
 def _text_columns(file: Entry, batch_lines: int) -> Iterator[np.ndarray]:

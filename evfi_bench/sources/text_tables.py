@@ -17,6 +17,12 @@ MICROSECONDS: dict[TimeUnit, Decimal] = {
 }
 
 _FIELD = re.compile(r'"([^"]*)"|([^\s,;|]+)')
+# A number, a stand-in for one, or a path with a number in it.
+_DATA = re.compile(r"^[-+.]?(\d|(nan|inf|n/a)$)|^#|\d.*[/\\.]|[/\\.].*\d", re.IGNORECASE)
+# A word or a file name.
+_LABEL = re.compile(r"^[A-Za-z]|\.[A-Za-z]{3,4}$")
+# A spreadsheet's #N/A or #VALUE! is a bad value, not a comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|^\s*%")
 _LARGEST_NUMBER = 10**20
 
 
@@ -46,17 +52,18 @@ def as_number(field: str) -> Decimal | None:
 
 def split_fields(line: str) -> list[str]:
     """Fields parted by spaces, commas, semicolons or bars, without quotes or a # or % comment."""
-    line = re.split(r"#|^\s*%", line)[0]
+    line = _COMMENT.split(line)[0]
     fields = ((quoted or bare).strip() for quoted, bare in _FIELD.findall(line))
     return [field for field in fields if field]
 
 
 def is_heading(fields: list[str]) -> bool:
-    """Whether a line above the data is a title or header: its first field is neither number nor path."""
-    return not fields or not re.search(r"(?i)^[-+.]?(\d|nan$|inf$)|\d.*[/\\.]|[/\\.].*\d", fields[0])
+    """Whether a line above the data is a title or header. A first row with a bad value must not pass."""
+    has_numbers = sum(as_number(field) is not None for field in fields) > max(len(fields) / 2, 1)
+    return not fields or not (has_numbers or _DATA.search(fields[0]))
 
 
-def read_rows(file: Entry) -> list[Row]:
+def read_rows(file: Entry, may_be_empty: bool = False) -> list[Row]:
     """The rows of data: no blank lines, comments or header."""
     try:
         text = file.read_bytes().decode("utf-8-sig")
@@ -64,7 +71,7 @@ def read_rows(file: Entry) -> list[Row]:
         raise EvfiError(f"{file}: expected UTF-8 text ({error}). Save it as UTF-8.") from error
     rows = (Row(file, number, split_fields(line)) for number, line in enumerate(text.splitlines(), 1))
     data = [row for row in dropwhile(lambda row: is_heading(row.fields), rows) if row.fields]
-    if not data:
+    if not data and not may_be_empty:
         raise EvfiError(f"{file}: expected rows of data, found none")
     return data
 
@@ -74,25 +81,30 @@ def read_times(file: Entry) -> list[Decimal]:
     rows = read_rows(file)
     if len(rows) == 1:
         rows = [rows[0]._replace(fields=[field]) for field in rows[0].fields]
-    elif _starts_with_counter(rows):
-        rows = [row._replace(fields=row.fields[1:]) for row in rows]
+    counter = next((column for column in range(len(rows[0].fields)) if _is_counter(rows, column)), None)
     times = []
     for row in rows:
-        fields = [field for field in row.fields if not re.search(r"\.[A-Za-z]{3,4}$", field)]
-        times += row._replace(fields=fields or row.fields).numbers(1, "one time, with a point for decimals")
+        fields = [f for column, f in enumerate(row.fields) if column != counter and not _LABEL.search(f)]
+        numbers = [as_number(field) for field in fields]
+        if len(numbers) != 1 or numbers[0] is None:
+            raise row.error("one time, with a point for decimals")
+        times.append(numbers[0])
     for row, (before, time) in zip(rows[1:], pairwise(times), strict=True):
         if time <= before:
             raise row.error(f"a time after {before}")
     return times
 
 
-def _starts_with_counter(rows: list[Row]) -> bool:
-    if not all(len(row.fields) > 1 and row.fields[0].isdecimal() for row in rows):
-        return False
-    first = int(rows[0].fields[0])
-    return all(
-        int(row.fields[0]) == first + index and any(as_number(field) is not None for field in row.fields[1:])
-        for index, row in enumerate(rows)
+def _is_counter(rows: list[Row], column: int) -> bool:
+    """A column that counts up by one, where another column has numbers too."""
+    counts = [as_number(row.fields[column]) if column < len(row.fields) else None for row in rows]
+    first = counts[0]
+    return (
+        first is not None
+        # The digits after a decimal comma can count up too.
+        and len({row.fields[0] for row in rows}) == len(rows)
+        and counts == [first + index for index in range(len(rows))]
+        and any(sum(as_number(field) is not None for field in row.fields) > 1 for row in rows)
     )
 
 

@@ -1,7 +1,10 @@
 """Frames kept in a video file."""
 
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
+from heapq import heappop, heappush
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,8 @@ VIDEO_SUFFIXES = (
     ".y4m",
     ".gif",
 )
+# The most that H.264 and H.265 allow.
+_MAX_REORDERED = 16
 
 
 def read_video(file: Entry, fps: Fraction | None = None, repairs: list[str] | None = None) -> Iterator[Frame]:
@@ -42,20 +47,33 @@ def read_video(file: Entry, fps: Fraction | None = None, repairs: list[str] | No
         stream = container.streams.video[0]
         check_frame_size(stream.width, stream.height, file)
         first_pts = None
-        for count, picture in enumerate(_pictures(container, stream, file)):
+        for count, (picture, pts) in enumerate(_with_sorted_times(_pictures(container, stream, file))):
             if fps is not None:
                 (t_us,) = even_times([count], fps)
-            elif picture.pts is None or stream.time_base is None:
+            elif pts is None or stream.time_base is None:
                 raise EvfiError(f"{file}: expected a time for each frame, found none. Give --fps.")
             else:
-                first_pts = picture.pts if first_pts is None else first_pts
-                t_us = round((picture.pts - first_pts) * stream.time_base * 10**6)
+                first_pts = pts if first_pts is None else first_pts
+                t_us = round((pts - first_pts) * stream.time_base * 10**6)
             if count == 0 and repairs is not None and (bits := picture.format.components[0].bits) > 8:
                 repairs.append(f"rounded {bits}-bit video to 8 bits")
             is_grey = picture.format.name.startswith("gray")
             pixels = np.atleast_3d(picture.to_ndarray(format="gray" if is_grey else "rgb24"))
             upright = np.ascontiguousarray(np.rot90(pixels, round(picture.rotation / 90)))
             yield Frame(t_us, upright, origin=f"{file}, frame {count}")
+
+
+def _with_sorted_times(pictures: Iterator[Any]) -> Iterator[tuple[Any, int | None]]:
+    """Pictures come in display order, but some files stamp them in the order of decoding."""
+    held: deque[Any] = deque()
+    times: list[int] = []
+    for picture in chain(pictures, [None] * _MAX_REORDERED):
+        held.append(picture)
+        if picture is not None:
+            heappush(times, picture.pts or 0)
+        if len(held) > _MAX_REORDERED:
+            oldest, earliest = held.popleft(), heappop(times)
+            yield oldest, None if oldest.pts is None else earliest
 
 
 def _pictures(container: Any, stream: Any, file: Entry) -> Iterator[Any]:

@@ -50,7 +50,7 @@ def find_clips(source: Entry, options: Options) -> Iterator[Clip]:
 
 
 def _read_list(file: Entry) -> Iterator[str]:
-    for row in read_rows(file) if file.is_file() else []:
+    for row in read_rows(file, may_be_empty="train" in file.name) if file.is_file() else []:
         for field in row.fields:
             if not re.fullmatch(r"[0-9]+[/\\][0-9]+", field):
                 raise row.error("a clip id such as 00001/0389")

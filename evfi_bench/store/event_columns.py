@@ -33,7 +33,7 @@ def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) ->
     _, packed = column.read_direct_chunk((chunk * length,))
     raw = b""
     # ISA-L's error does not pickle, so it must not become the cause of one that a worker sends back.
-    with suppress(igzip_lib.IsalError):
+    with suppress(igzip_lib.IsalError):  # type: ignore[arg-type]
         raw = igzip_lib.decompress(packed, igzip_lib.DECOMP_ZLIB, bufsize=length * width)
     if len(raw) != length * width:
         raise ValueError(f"event chunk {chunk} fails its checksum")

@@ -1,8 +1,10 @@
 """`manifest.json`: what a dataset holds, how it was made, and the protocols to score it by."""
 
+import gc
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -117,12 +119,25 @@ def read_manifest(folder: Path) -> Manifest:
         raise EvfiError(f"{folder} is not a built dataset: {cause}. Run or finish `evfi-bench build` first.")
     text = path.read_bytes()
     try:
-        manifest = Manifest.model_validate_json(text)
+        with _collector_paused():
+            manifest = Manifest.model_validate_json(text)
     except ValueError:
         # The slow way round, to tell a newer format from a damaged file and to name the bad key.
         manifest = validate(Manifest, _parse_supported(path, text), path)
     _refuse_newer(path, manifest.format_version)
     return manifest
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The garbage collector would go over 90,000 new entries again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _parse_supported(path: Path, text: bytes) -> Any:

@@ -1,21 +1,18 @@
 """Pictures of events over frames, to see at a glance whether they are aligned."""
 
+from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 
 from evfi_bench.events.images import log_intensity, to_grey
 from evfi_bench.events.voxel import event_image
-from evfi_bench.files import atomic_path
 from evfi_bench.store.reader import Sequence
 
 _BRIGHTER, _DARKER = np.array([[230, 40, 40], [30, 90, 255]], np.float32)
 _PANEL_WIDTH = 640
 _CAPTION_HEIGHT = 24
-_VIDEO_FPS = 10
 
 
 def _tinted(background: np.ndarray, signed: np.ndarray, floor: float) -> np.ndarray:
@@ -31,16 +28,10 @@ def _event_sum(sequence: Sequence, index: int) -> np.ndarray:
     return event_image(sequence.events(*sequence.t_us[index : index + 2].tolist()), sequence.size)
 
 
-def write_overlay_video(sequence: Sequence, path: Path) -> None:
-    """A frame for each interval: its events over the mean of its two frames."""
-    with atomic_path(path) as partial, av.open(partial, "w", "mp4") as container:
-        stream = container.add_stream("h264", _VIDEO_FPS, {"crf": "18"})
-        # H.264 needs even sides.
-        stream.height, stream.width = (side + side % 2 for side in sequence.size)
-        for index, (first, second) in enumerate(pairwise(map(to_grey, sequence.frames))):
-            picture = _tinted((first + second) / 2, _event_sum(sequence, index), floor=1)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(stream.encode())
+def overlay_frames(sequence: Sequence) -> Iterator[np.ndarray]:
+    """For each interval, its events over the mean of its two frames."""
+    for index, (first, second) in enumerate(pairwise(map(to_grey, sequence.frames))):
+        yield _tinted((first + second) / 2, _event_sum(sequence, index), floor=1)
 
 
 def contact_sheet(sequences: list[Sequence]) -> np.ndarray:

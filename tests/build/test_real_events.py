@@ -81,7 +81,7 @@ def test_defects_planted_in_real_hsergb_are_repaired_or_refused_by_name(tmp_path
 
 @pytest.mark.parametrize(("recipe", "frames", "events"), [("hsergb", 9, 392_753), ("bsergb", 5, 623_938)])
 def test_the_real_clips_need_no_repair(tmp_path, samples, recipe, frames, events):
-    sequence = only(build(recipe, samples / "sensors" / recipe, tmp_path))
+    sequence = only(build(recipe, samples / "sensors", tmp_path))
     assert (len(sequence.frames), sequence.event_count + sequence.info["events_outside_frame"]) == (
         frames,
         events,

@@ -133,6 +133,7 @@ def test_dat(tmp_path):
         ("a.aedat4", b"#!AER-DAT2.0\r\n", "expected an AEDAT4 file"),
         ("a.bag", b"#ROSBAG V2.0\n", "expected a whole ROS 1 bag"),
         ("a.h5", b"text", "expected a whole HDF5 file"),
+        ("a.csv", b"t,x,y,p\n", "expected rows of t x y p, found none"),
         ("a.es", b"", "expected events in an .aedat4"),
         ("a.raw", b"% evt 3.0\n", "Frames must be supplied"),
     ],

@@ -154,3 +154,17 @@ def test_a_folder_without_footage_is_refused(tmp_path):
     write_lines(tmp_path / "in/notes.txt", ["x"])
     with pytest.raises(EvfiError, match=r"expected a video.*found notes.txt"):
         build("video", tmp_path / "in", tmp_path)
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    content = bytearray(write_video(tmp_path / "a.mov", FRAMES).read_bytes())
+    matrix = content.index(b"tkhd") + 44
+    content[matrix : matrix + 20] = struct.pack(">5i", 0, 2**16, 0, -(2**16), 0)
+    (tmp_path / "a.mov").write_bytes(content)
+    assert np.array_equal(next(read_video(Entry(tmp_path / "a.mov"))).pixels, np.rot90(FRAMES[0], -1))
+
+
+def test_a_real_video_stamped_in_decoding_order(samples):
+    t_us = [frame.t_us for frame in read_video(Entry(samples / "train/opencv_box.mp4"))]
+    assert len(t_us) == 455
+    assert 30_000 < np.diff(t_us).min() < 34_000

@@ -1,6 +1,7 @@
 """`evfi-bench inspect`."""
 
 import json
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ app = typer.Typer()
 
 _MOST_ROWS = 40
 _MOST_PICTURED = 4
+_VIDEO_FPS = Fraction(10)
 
 
 @app.command()
@@ -52,15 +54,16 @@ def inspect(
 
 def _draw(sequences: list["Sequence"], path: Path) -> Path:
     from evfi_bench.files import atomic_path
+    from evfi_bench.report.movie import write_movie
     from evfi_bench.store.image_codec import encode_png
-    from evfi_bench.store.overlay import contact_sheet, write_overlay_video
+    from evfi_bench.store.overlay import contact_sheet, overlay_frames
 
     if path.suffix.lower() == ".png":
         spread = sequences[:: -(-len(sequences) // _MOST_PICTURED)]
         with atomic_path(path) as partial:
             partial.write_bytes(encode_png(contact_sheet(spread)))
     elif path.suffix.lower() == ".mp4":
-        write_overlay_video(sequences[0], path)
+        write_movie(overlay_frames(sequences[0]), path, _VIDEO_FPS)
     else:
         raise EvfiError(f"--out {path}: expected a .png or .mp4 file.")
     return path
