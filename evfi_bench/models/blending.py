@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from evfi_bench.models.cues import Cue
-from evfi_bench.models.layers import activated, conv, join, luma, unpacking_head
+from evfi_bench.models.layers import activated, conv, cross_fade, join, luma, unpacking_head
 
 CONTROLS = 7
 DISAGREEMENTS = 8
@@ -19,10 +20,13 @@ def mix(controls: Tensor, warped: Tensor, keyframes: Tensor, estimate: Tensor, t
     side, unwarped, brightness, difference, residual = controls.float().split([1, 1, 1, 1, 3], dim=1)
     later = (2 * side + torch.logit(0.1 + 0.8 * tau)).sigmoid()
     warped0, warped1 = warped.chunk(2)
-    frame0, frame1 = keyframes.chunk(2)
-    frame = warped0.lerp(warped1, later).lerp(frame0.lerp(frame1, later), (2 * unwarped - 3).sigmoid())
-    frame = frame + (2 * brightness - 1).sigmoid() * (estimate - luma(frame))
-    return frame + 0.25 * difference * luma(warped1 - warped0) + 0.1 * residual
+    frame = cross_fade(warped, later).lerp(cross_fade(keyframes, later), (2 * unwarped - 3).sigmoid())
+    shortfall = estimate - luma(frame)
+    # The residual is scaled by the doubt nearby, so that it cannot repaint what all sources agree on.
+    doubt = ((warped1 - warped0).abs().mean(1, keepdim=True) + shortfall.abs()).detach()
+    freedom = (0.01 + 2 * F.avg_pool2d(doubt, 5, 1, 2)).clamp(max=0.25)
+    frame = frame + (2 * brightness - 1).sigmoid() * shortfall
+    return frame + 0.25 * difference * luma(warped1 - warped0) + freedom * residual
 
 
 def disagreements(warped: Tensor, estimate: Tensor, cues: Tensor) -> Tensor:

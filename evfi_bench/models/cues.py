@@ -11,6 +11,8 @@ from evfi_bench.events.stream import Events
 
 _LOG_FLOOR = 0.004
 _TYPICAL_THRESHOLD = 0.2
+# No sensor reports log changes this small, so flicker and grain must not count against its events.
+_UNREPORTED_CHANGE = 0.08
 
 
 class Cue:
@@ -28,9 +30,12 @@ class Cue:
     COUNT_BEFORE = 9
     COUNT_AFTER = 10
     MISFIT = 11  # how badly the events nearby explain the keyframes' difference
-    TAU = 12
+    WINDOW_MISFIT = 12
+    STEP = 13  # the grey difference that one event stands for here
+    DARKNESS = 14
+    TAU = 15
 
-    COUNT = 13
+    COUNT = 16
     CORRECTIONS = slice(1, 7)
     GAIN = 4.0
 
@@ -49,10 +54,6 @@ def _nearest_events(
             found[pixel, 0] = count + 1
 
 
-def _half(image: np.ndarray) -> np.ndarray:
-    return cv2.pyrDown(image)
-
-
 def _log(grey: np.ndarray) -> np.ndarray:
     return np.log(grey + np.float32(_LOG_FLOOR))
 
@@ -62,7 +63,7 @@ def to_linear(log: np.ndarray) -> np.ndarray:
 
 
 class Integral:
-    """One window's share of the work. `grey0` and `grey1` are in 0..1; `total` is each pixel's polarity sum."""
+    """One window's share of the work. The greys are in 0..1; `total` is each pixel's polarity sum."""
 
     def __init__(
         self, grey0: np.ndarray, grey1: np.ndarray, events: Events, total: np.ndarray, t0_us: int, t1_us: int
@@ -81,8 +82,9 @@ class Integral:
         _, last, second_last = self._nearest(slice(None), t1_us, backwards=True)
         self._progress0 = np.sign(first) * np.maximum(1 - np.abs(first) / self._gap(first, second), 0)
         self._progress1 = np.sign(last) * np.minimum(np.abs(last) / self._gap(last, second_last), 1)
-        self.threshold, self.imbalance, self._misfit = self._fit(total, count)
+        self.threshold, self.imbalance = self._fit(total, count)
         self._change = self._log_change(total, count)
+        self._misfit, self._window_misfit = self._misfits()
 
     def cues(self, t_us: int, before: np.ndarray) -> np.ndarray:
         """(Cue.COUNT, H, W) at `t_us`. `before` is each pixel's polarity sum up to then."""
@@ -114,6 +116,9 @@ class Integral:
         cues[Cue.COUNT_BEFORE] = 2 * count_before / (count_before + 5)
         cues[Cue.COUNT_AFTER] = 2 * count_after / (count_after + 5)
         cues[Cue.MISFIT] = self._misfit
+        cues[Cue.WINDOW_MISFIT] = self._window_misfit
+        cues[Cue.STEP] = Cue.GAIN * step
+        cues[Cue.DARKNESS] = 0.1 / (estimate + 0.05)
         cues[Cue.TAU] = 2 * tau - 1
         return cues
 
@@ -132,12 +137,12 @@ class Integral:
         unknown = np.float32((self._t1_us - self._t0_us) / 2)
         return np.where(nearest * following > 0, np.abs(following - nearest) + 1, unknown)
 
-    def _fit(self, total: np.ndarray, count: np.ndarray) -> tuple[float, float, np.ndarray]:
+    def _fit(self, total: np.ndarray, count: np.ndarray) -> tuple[float, float]:
         """Least squares of the keyframes' log difference on the events, blurred to forgive misalignment."""
-        change, total, count = _half(self.log1 - self.log0), _half(total), _half(count)
+        change, total, count = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(total), cv2.pyrDown(count)
         # Dark and clipped pixels say little about the threshold, and hot ones would drown the rest.
-        darker = _half(np.minimum(self.grey0, self.grey1))
-        unclipped = _half((np.maximum(self.grey0, self.grey1) < 0.98).astype(np.float32))
+        darker = cv2.pyrDown(np.minimum(self.grey0, self.grey1))
+        unclipped = cv2.pyrDown((np.maximum(self.grey0, self.grey1) < 0.98).astype(np.float32))
         weight = unclipped * np.minimum(darker, 0.3) ** 2 / (1 + count) ** 1.5
         terms = np.stack([total, count, change]).reshape(3, -1)
         moments = np.einsum("in,jn->ij", terms[:2] * weight.ravel(), terms, dtype=np.float64)
@@ -147,12 +152,21 @@ class Integral:
         moments[1, 1] += prior + 0.1 * moments[0, 0]
         threshold, imbalance = np.linalg.solve(moments[:, :2], moments[:, 2])
         threshold = float(np.clip(threshold, 0, 1))
-        imbalance = float(np.clip(imbalance, -threshold / 2, threshold / 2))
+        return threshold, float(np.clip(imbalance, -threshold / 2, threshold / 2))
 
-        explained = threshold * total + imbalance * count
-        error, energy = (
-            cv2.blur(_half(_half(darker**2 * square)), (7, 7))
-            for square in ((change - explained) ** 2, change**2 + explained**2)
-        )
-        misfit = np.sqrt(np.maximum(error + 1e-5, 0) / np.maximum(energy + 4e-5, 1e-5))
-        return threshold, imbalance, cv2.resize(2 * misfit - 1, self.grey0.shape[::-1])
+    def _misfits(self) -> tuple[np.ndarray, float]:
+        """Around each pixel and over the window: -1 if the events explain all, 0 if nothing moves, else 1."""
+        seen, reported = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(self._change)
+        darker = cv2.pyrDown(np.minimum(self.grey0, self.grey1))
+
+        def energy(change: np.ndarray) -> np.ndarray:
+            return cv2.pyrDown(
+                cv2.pyrDown((darker * np.maximum(np.abs(change) - _UNREPORTED_CHANGE, 0)) ** 2)
+            )
+
+        def misfit(error: np.ndarray, total: np.ndarray, floor: float) -> np.ndarray:
+            return 2 * np.sqrt((np.abs(error) + floor) / (np.abs(total) + 4 * floor)).clip(max=1.5) - 1
+
+        error, total = energy(seen - reported), energy(seen) + energy(reported)
+        local = misfit(cv2.blur(error, (7, 7)), cv2.blur(total, (7, 7)), 1e-5)
+        return cv2.resize(local, self.grey0.shape[::-1]), float(misfit(error.mean(), total.mean(), 1e-6))

@@ -1,6 +1,7 @@
 """Convolutional building blocks that both models use."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -53,9 +54,7 @@ class Pyramid(nn.Module):
     def __init__(self, inputs: int, widths: Sequence[int], blocks: Sequence[int], pack: int = 1) -> None:
         super().__init__()
         firsts = [stem(inputs, widths[0], pack)]
-        firsts += [
-            activated(finer, width, stride=2) for finer, width in zip(widths, widths[1:], strict=False)
-        ]
+        firsts += [activated(finer, width, stride=2) for finer, width in pairwise(widths)]
         self.stages = nn.ModuleList(map(stage, firsts, widths, blocks))
 
     def forward(self, features: Tensor) -> list[Tensor]:
@@ -131,6 +130,11 @@ def both(features: Tensor) -> Tensor:
 
 def opposite(directions: Tensor) -> Tensor:
     return torch.cat(directions.chunk(2)[::-1])
+
+
+def cross_fade(directions: Tensor, later: Tensor) -> Tensor:
+    first, second = directions.chunk(2)
+    return first.lerp(second, later)
 
 
 def as_directions(channels: Tensor) -> Tensor:

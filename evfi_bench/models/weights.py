@@ -48,8 +48,8 @@ def build_network(model: str, config: dict[str, Any], origin: object = "config")
     return _NETWORKS[model](checked).to(memory_format=torch.channels_last)
 
 
-def save_weights(path: Path, network: Network, info: WeightsInfo) -> None:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+def save_weights(path: Path, network: Network, info: WeightsInfo, dtype: torch.dtype = torch.float32) -> None:
+    tensors = {name: tensor.to("cpu", dtype).contiguous() for name, tensor in network.state_dict().items()}
     with atomic_path(path) as partial:
         partial.write_bytes(save(tensors, {_METADATA_KEY: info.model_dump_json()}))
 

@@ -46,7 +46,7 @@ def _render(name: str, options: Options) -> Footage:
     fine = np.arange(-_LEAD_FRAMES * options.subframes, times[-1] * options.subframes + 1) / options.subframes
     starts = range(0, options.frames - options.flow_span, options.flow_span)
     return Footage(
-        frames=map(Frame, map(_microseconds, times), scene.frames(times)),
+        frames=map(Frame, map(_microseconds, times.tolist()), scene.frames(times)),
         subframes=zip(map(_microseconds, fine), scene.frames(fine, grey=True), strict=True),
         flows=(_flow(scene, start, start + options.flow_span) for start in starts),
         tracks=_tracks(scene, times),

@@ -24,6 +24,8 @@ from evfi_bench.training.validation import validate_network
 
 _LOG_EVERY = 50
 _MAX_GRADIENT_NORM = 0.5
+# Tuning each pointwise kernel takes minutes, and gains little on a model of hundreds of small ones.
+_COMPILE_OPTIONS: dict[str, Any] = {"triton.cudagraphs": True, "triton.autotune_pointwise": False}
 # These change how a training runs, and not what it computes.
 _FREE_ON_RESUME = {"checkpoint_every", "compile", "label", "validation_examples"}
 
@@ -54,7 +56,8 @@ def train(
         mixed_precision="bf16" if half else "no",
         kwargs_handlers=[accelerate.DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    torch.backends.cudnn.benchmark = True
+    # Searching for the fastest convolutions pays off only in a training long enough to be worth compiling.
+    torch.backends.cudnn.benchmark = recipe.compile
     folder = RunFolder(out)
     training = _Training(recipe, folder, folders or Folders(), workers, accelerator)
     try:
@@ -92,14 +95,18 @@ class _Training:
         }
         self.objective = accelerator.prepare(objective)
         if recipe.compile:
-            self.objective = torch.compile(self.objective, mode="reduce-overhead", dynamic=False)
+            self.objective = torch.compile(self.objective, dynamic=False, options=_COMPILE_OPTIONS)
         self.optimisers = optimisers_for(self.network, recipe)
-        self.step, self.seconds = 0, 0.0
+        self.step, self.seconds, self.start_up = 0, 0.0, 0.0
+        self.term_names: list[str] = []
+        self.unlogged: list[torch.Tensor] = []
 
     @property
     def progress(self) -> float:
-        by_clock = self.seconds / 60 / self.recipe.max_minutes if self.recipe.max_minutes else 0
-        return min(max(self.step / self.recipe.steps, by_clock), 1)
+        limit = 60 * (self.recipe.max_minutes or math.inf)
+        # The schedule is laid over the time that is left once the first steps have paid for compiling.
+        by_clock = (self.seconds - self.start_up) / (limit - self.start_up) if limit > self.seconds else 1
+        return max(self.step / self.recipe.steps, by_clock) if self.step < self.recipe.steps else 1
 
     def run(self, resume: bool) -> None:
         recipe, accelerator = self.recipe, self.accelerator
@@ -107,7 +114,7 @@ class _Training:
             self.network.load_state_dict(state["network"])
             for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
                 optimiser.load_state_dict(saved)
-            self.step, self.seconds = state["step"], state["seconds"]
+            self.step, self.seconds, self.start_up = state["step"], state["seconds"], state["start_up"]
         accelerator.wait_for_everyone()
         started = time.monotonic() - self.seconds
         curves = self._open_curves()
@@ -120,16 +127,18 @@ class _Training:
             self.workers,
             accelerator.device,
         )
-        with progress_bar() if accelerator.is_main_process else nullcontext() as bar:
-            task = bar and bar.add_task(f"Training {recipe.model}", total=recipe.steps, completed=self.step)
+        bar = progress_bar()
+        with bar if accelerator.is_main_process else nullcontext():
+            task = bar.add_task(f"Training {recipe.model}", total=recipe.steps, completed=self.step)
             while self.progress < 1:
-                terms = self._take_step(stream)
+                self._take_step(stream)
                 if self.step % _LOG_EVERY == 0 or self.step == recipe.steps:
                     # Every process must read the same clock, or they would stop at different steps.
                     elapsed = torch.tensor(time.monotonic() - started, device=accelerator.device)
                     self.seconds = accelerator.reduce(elapsed, "mean").item()
-                    self._log(terms, curves)
-                if bar:
+                    self.start_up = self.start_up or self.seconds
+                    self._log(curves)
+                if accelerator.is_main_process:
                     bar.update(task, completed=self.step)
                     if self.step % recipe.checkpoint_every == 0 and self.progress < 1:
                         self._save(curves)
@@ -145,39 +154,39 @@ class _Training:
             self.folder.path, purge_step=self.step + 1
         )
 
-    def _take_step(self, stream: Iterator[Tensors]) -> Tensors:
+    def _take_step(self, stream: Iterator[Tensors]) -> None:
         progress = torch.full((), self.progress, device=self.accelerator.device)
         loss, terms = self.objective(next(stream), progress)
         self.accelerator.backward(loss)
-        gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
-        norm = torch.nn.utils.get_total_norm(gradients)
-        torch._foreach_mul_(gradients, (_MAX_GRADIENT_NORM / norm).clamp(max=1))
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM)
+        # One freak example must not end a long training.
+        if norm.isfinite():
+            for optimiser in self.optimisers:
+                optimiser.param_groups[0]["lr"] = learning_rate(self.recipe, self.step, self.progress)
+                optimiser.step()
+            # A compiled model reuses its outputs' memory, so they are copied out.
+            self.term_names = list(terms)
+            self.unlogged.append(torch.stack(list(terms.values())))
         for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = learning_rate(self.recipe, self.step, self.progress)
-            optimiser.step()
             optimiser.zero_grad()
         self.step += 1
-        return terms
 
-    def _log(self, terms: Tensors, curves: Any) -> None:
-        values = {name: term.item() for name, term in terms.items()}
-        if not all(map(math.isfinite, values.values())):
+    def _log(self, curves: Any) -> None:
+        if not self.unlogged:
             raise EvfiError(
                 f"Training diverged by step {self.step}. Lower learning_rate; the last checkpoint is intact."
             )
-        for name, value in values.items() if curves else ():
+        means, self.unlogged = torch.stack(self.unlogged).mean(0), []
+        for name, value in zip(self.term_names, means.tolist(), strict=True) if curves else ():
             curves.add_scalar(f"loss/{name}", value, self.step)
 
     def _save(self, curves: Any) -> None:
-        if not all(weight.isfinite().all() for weight in self.network.parameters()):
-            raise EvfiError(
-                f"Training diverged by step {self.step}. Lower learning_rate; the last checkpoint is intact."
-            )
         state = {
             "network": self.network.state_dict(),
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
             "step": self.step,
             "seconds": self.seconds,
+            "start_up": self.start_up,
         }
         self.folder.save(self.identity, state)
         # Paths of this machine have no place in a file that gets shared.
@@ -187,6 +196,7 @@ class _Training:
             self.folder.weights,
             self.network,
             self.info.model_copy(update={"history": [*self.info.history, record]}),
+            getattr(torch, self.recipe.stored_as),
         )
         if count := self.recipe.validation_examples:
             size = self.recipe.batch_size

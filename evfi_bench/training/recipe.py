@@ -69,13 +69,16 @@ class TrainingRecipe(_Table):
     learning_rate: PositiveFloat = 1e-4
     final_learning_rate: NonNegativeFloat = 1e-6
     weight_decay: NonNegativeFloat = 1e-4
-    steps: PositiveInt
+    # With none, the weights that it starts from are saved under the changed config.
+    steps: NonNegativeInt
     warmup_steps: NonNegativeInt = 0
     # Hurries the schedule so that it ends in this time, which makes the result depend on the machine.
     max_minutes: PositiveFloat | None = None
 
     precision: Literal["auto", "bf16", "float32"] = "auto"
     compile: bool = False
+    # Of the weights file only. Checkpoints and inference stay float32.
+    stored_as: Literal["float32", "float16"] = "float32"
     checkpoint_every: PositiveInt = 1000
     validation_examples: NonNegativeInt = 64
 
@@ -101,7 +104,7 @@ def find_recipe(name: str) -> Path:
 
 
 def recipe_values(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
-    """The recipe's keys over those of the bundled one that it `extends`, under each `KEY=VALUE` of `settings`."""
+    """The bundled recipe that this one `extends`, then its own keys, then each KEY=VALUE of `settings`."""
     values = read_toml(path)
     if "extends" in values:
         parent = find_recipe(Path(str(values.pop("extends"))).stem)
@@ -116,6 +119,30 @@ def recipe_values(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
     return values
 
 
-def load_recipe(name: str, settings: Sequence[str] = ()) -> TrainingRecipe:
+class Evaluation(_Table):
+    """The `[evaluate]` table: what the trained weights are then scored on."""
+
+    datasets: Annotated[list[str], Field(min_length=1)]
+    skips: list[PositiveInt] = []
+    # Also plot quality against time.
+    plot: bool = False
+
+
+class Study(_Table):
+    """One training, or one for each `[variants.NAME]` table, which changes keys of the recipe."""
+
+    trainings: dict[Annotated[str, Field(pattern=r"^([\w-][\w.-]*)?$")], TrainingRecipe]
+    evaluate: Evaluation | None = None
+
+
+def load_study(name: str, settings: Sequence[str] = ()) -> Study:
     path = find_recipe(name)
-    return validate(TrainingRecipe, recipe_values(path, settings), path)
+    values = recipe_values(path, settings)
+    evaluate, variants = values.pop("evaluate", None), values.pop("variants", {"": {}})
+    if not isinstance(variants, dict) or not all(isinstance(changes, dict) for changes in variants.values()):
+        raise EvfiError(f"{path}: variants must be tables, such as [variants.no-mask].")
+    trainings = {
+        variant: validate(TrainingRecipe, merged(values, changes), f"{path} {variant}".rstrip())
+        for variant, changes in variants.items()
+    }
+    return validate(Study, {"trainings": trainings, "evaluate": evaluate}, path)

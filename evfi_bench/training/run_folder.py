@@ -19,7 +19,7 @@ class RunFolder:
         self.lock = path / ".lock"
 
     def load(self, identity: dict[str, Any], resume: bool) -> dict[str, Any] | None:
-        """The saved state, if there is one. `identity` is all that must be unchanged for resuming to be exact."""
+        """The saved state, if any. `identity` is all that must be unchanged for resuming to be exact."""
         if not self.checkpoint.exists():
             if self.weights.exists():
                 raise EvfiError(

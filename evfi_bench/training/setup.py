@@ -48,7 +48,10 @@ def optimisers_for(network: Network, recipe: TrainingRecipe) -> list[torch.optim
         return [torch.optim.AdamW(weights, rate, weight_decay=decay)]
     matrices = [weight for weight in weights if suits_muon(weight)]
     others = [weight for weight in weights if not suits_muon(weight)]
-    return [Muon(matrices, rate, decay), torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0)]
+    return [
+        Muon(matrices, rate, decay),
+        torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0, fused=others[0].is_cuda),
+    ]
 
 
 def example_sources(recipe: TrainingRecipe, folders: Folders, held_out: bool) -> list[ExampleSource]:

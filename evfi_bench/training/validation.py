@@ -17,7 +17,8 @@ def validate_network(
     network: Network, held_out: Sequence[Tensors], device: torch.device
 ) -> tuple[float, Tensor]:
     """Mean PSNR, and a picture (3, H, W) with rows of overlaid keyframes, prediction, target and error."""
-    scores, rows = [], []
+    scores = []
+    rows: list[Tensor] = []
     for batch in held_out:
         frames = (network(on_device(batch, device)).frame.nan_to_num().clamp(0, 1) * 255).round().byte().cpu()
         for index, (frame, target) in enumerate(zip(frames, batch["target"], strict=True)):

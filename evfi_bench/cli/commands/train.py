@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from evfi_bench.cli.options import DATA_DIR, DataDir
+from evfi_bench.errors import unknown_name
 
 app = typer.Typer()
 
@@ -19,6 +20,7 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the recipe.")
     ] = None,
+    variant: Annotated[str | None, typer.Option(help="Train only this variant of the recipe.")] = None,
     footage: Annotated[Path | None, typer.Option(help="Folder of videos. Default: DATA/raw/footage.")] = None,
     workers: Annotated[int, typer.Option(min=0, help="Processes that make examples.")] = min(
         os.cpu_count() or 1, 16
@@ -29,9 +31,13 @@ def train(
 ) -> None:
     """Train or fine-tune a model, and print the path of its weights."""
     from evfi_bench.training import loop
-    from evfi_bench.training.recipe import load_recipe
+    from evfi_bench.training.recipe import load_study
     from evfi_bench.training.setup import Folders
 
     folders = Folders(data_dir, footage or data_dir / "raw" / "footage")
     folder = out or Path("runs") / Path(recipe).stem
-    print(loop.train(load_recipe(recipe, settings or ()), folder, folders, resume, workers, cpu))
+    study = load_study(recipe, settings or ())
+    if variant and variant not in study.trainings:
+        raise unknown_name("variant", variant, filter(None, study.trainings))
+    for name in [variant] if variant else study.trainings:
+        print(loop.train(study.trainings[name], folder / name, folders, resume, workers, cpu))

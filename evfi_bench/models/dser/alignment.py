@@ -83,7 +83,7 @@ class EventPcd(nn.Module):
         keyframe_descriptors: list[Tensor],
         prior: Tensor,
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """With all taps riding on one flow that each level corrects. Returns features, hidden state and flows."""
+        """All taps ride on one flow that each level corrects. Returns features, hidden state and flows."""
         flows, history = shrink(prior, 4), []
         coarser_hidden: list[Tensor] = []
         coarser: list[Tensor] = []

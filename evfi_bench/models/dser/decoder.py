@@ -1,4 +1,4 @@
-"""The refinement stage: a transformer whose attention runs across channels, so its cost is linear in pixels."""
+"""The refinement stage: a transformer that attends across channels, at a cost linear in pixels."""
 
 from collections.abc import Sequence
 
@@ -110,7 +110,7 @@ class TransformerDecoder(nn.Module):
         sources = list(zip(self.keyframes(keyframes), self.events(events), self.coarse(coarse), strict=True))
         finest_keyframes, finest_events, finest_coarse = sources[0]
         features = join(*finest_keyframes.chunk(2), *finest_events.chunk(2), finest_coarse)
-        queries = []
+        queries: list[Tensor] = []
         for query in self.queries:
             features = query(features) if queries else query(features) + memory
             queries.append(features)

@@ -16,6 +16,7 @@ from evfi_bench.models.layers import (
     activated,
     both,
     conv,
+    cross_fade,
     enlarge,
     join,
     luma,
@@ -103,7 +104,7 @@ class Dser(Network):
         reconstruction = self.reconstruct(join(inputs["voxels"], *cues))
         if mixing:
             # Outside the mask nothing has changed, so the keyframes stand in for the paper's zeros.
-            unchanged = torch.lerp(*luma(keyframes).chunk(2), tau)
+            unchanged = cross_fade(luma(keyframes), tau)
             reference = unchanged.lerp(self.reference_head(reconstruction, *cues), mask)
         else:
             reference = self.reference_head(reconstruction).float().sigmoid() * mask

@@ -23,7 +23,7 @@ def bin_count(window: Window, config: TimeTrackerConfig) -> int:
 
 
 def tracker_bins(window: Window, config: TimeTrackerConfig, count: int) -> np.ndarray:
-    """(count + 1, C, h, w): the voxel plane at each bin edge and, as an addition, the integrated frame there."""
+    """(count + 1, C, h, w): the voxel plane at each bin edge and, as an addition, the integrated frame."""
 
     def reduce(image: np.ndarray) -> np.ndarray:
         scale = 1 / config.reduction

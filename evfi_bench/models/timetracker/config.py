@@ -55,9 +55,9 @@ PRESETS = {
         track_passes=3,
         bins=4,
         frame_widths=(8, 16, 24, 32),
-        context_widths=(24, 32, 48, 64),
-        motion_widths=(48, 64, 96),
-        motion_blocks=(1, 2, 2),
-        refine_widths=(32, 48, 80),
+        context_widths=(32, 40, 48, 64),
+        motion_widths=(64, 80, 128),
+        motion_blocks=(2, 2, 2),
+        refine_widths=(40, 64, 112),
     ),
 }

@@ -73,7 +73,7 @@ class _Level(nn.Module):
 
 
 class GlobalMotion(nn.Module):
-    """Corrects the regions' piecewise-constant flow from coarse to fine, against the frames and the events."""
+    """Corrects the regions' piecewise-constant flow from coarse to fine, against frames and events."""
 
     def __init__(self, config: TimeTrackerConfig) -> None:
         super().__init__()
@@ -87,7 +87,7 @@ class GlobalMotion(nn.Module):
         context: list[Tensor],
         descriptors: list[tuple[Tensor, Tensor]],
     ) -> tuple[Tensor, list[Tensor]]:
-        """Returns the finest hidden state and each level's flows. `descriptors` pairs target and keyframes."""
+        """Returns the last hidden state and each level's flows. `descriptors` pairs target and keyframes."""
         history: list[Tensor] = []
         coarser: list[Tensor] = []
         for level in (2, 1, 0):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from evfi_bench.events.threads import map_threads
 from evfi_bench.models import blending, matching
-from evfi_bench.models.layers import Pyramid, UNet, conv, enlarge, join, luma, unpacking_head
+from evfi_bench.models.layers import Pyramid, UNet, conv, cross_fade, enlarge, join, luma, unpacking_head
 from evfi_bench.models.network import EstimateHead, Network, Prediction, Tensors, keyframes_of
 from evfi_bench.models.sampling import sample, warp
 from evfi_bench.models.timetracker.bins import bin_count, tracker_bins
@@ -130,7 +130,7 @@ class TimeTracker(Network):
         if cues:
             estimate = self.estimate_head(fine + enlarge(self.estimate_context(context[1]), 4), *cues)
         else:
-            estimate = torch.lerp(*luma(keyframes).chunk(2), tau)
+            estimate = cross_fade(luma(keyframes), tau)
 
         hidden, flows = self._optimise_motion(encoded, context, estimate, tau)
         summary = enlarge(self.motion_summary(hidden))
@@ -143,7 +143,7 @@ class TimeTracker(Network):
 
         warped = warp(keyframes, flows[-1])
         later = (2 * enlarge(self.confidence(summary).float()) + torch.logit(0.1 + 0.8 * tau)).sigmoid()
-        fused = torch.lerp(*warped.chunk(2), later)
+        fused = cross_fade(warped, later)
         images = [2 * image - 1 for image in (*warped.chunk(2), fused)]
         extra = enlarge(motion, 2 // config.pack)
         if cues:

@@ -11,7 +11,7 @@ _COMPACTNESS = 20.0
 _ITERATIONS = 4
 
 
-def region_grid(size: tuple[int, int], side: int = 30) -> tuple[int, int]:
+def region_grid(size: tuple[int, ...], side: int = 30) -> tuple[int, int]:
     """Rows and columns of SLIC centres. Both divisions round down, as in the supplement."""
     return max(size[0] // side, 1), max(size[1] // side, 1)
 
@@ -47,7 +47,7 @@ def _assign(lab: np.ndarray, centres: np.ndarray, reach: float, labels: np.ndarr
 def slic(frame: np.ndarray, grid: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Labels (H, W) and centroids (N, 2). Unlike scikit-image's, it keeps exactly one region a grid cell."""
     height, width = frame.shape[:2]
-    lab = cv2.cvtColor(frame, cv2.COLOR_RGB2Lab).astype(np.float32) * np.float32([100 / 255, 1, 1])
+    lab = cv2.cvtColor(frame, cv2.COLOR_RGB2Lab).astype(np.float32) * np.array([100 / 255, 1, 1], np.float32)
     x, y = np.meshgrid(
         (np.arange(grid[1]) + 0.5) * width / grid[1], (np.arange(grid[0]) + 0.5) * height / grid[0]
     )

@@ -1,4 +1,4 @@
-"""The event point tracker: every point's whole path through the bins is corrected at once, in a few passes."""
+"""The event point tracker: each point's whole path is corrected at once, in a few passes."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The renderer. A scene is a stack of textured layers, each on its own affine path, seen by a moving camera."""
+"""The renderer. A scene is a stack of textured layers, each on its own affine path, and a camera."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -28,14 +28,14 @@ def _sometimes(rng: np.random.Generator, chance: float, value: float) -> float:
 def photographed(
     rng: np.random.Generator, frames: Sequence[np.ndarray], most_noise: float
 ) -> list[np.ndarray]:
-    """Add what differs from shot to shot: grain of up to `most_noise` grey levels, flicker and compression."""
+    """Add what differs from shot to shot: grain of up to `most_noise` levels, flicker and compression."""
     sigma = _sometimes(rng, 0.85, most_noise * rng.uniform(0.05, 1) ** 1.5)
     grain, chroma, shot_share = _sometimes(rng, 0.7, rng.uniform(0.3, 0.9)), rng.uniform(0.1, 1), rng.random()
     colours = chroma * np.eye(3) + (1 - chroma) / 3**0.5
     amplitude = (sigma * (1 + grain) * np.sqrt(1 - shot_share + shot_share * np.arange(256) / 110)).astype(
         np.float32
     )
-    flicker = _sometimes(rng, 0.2, log_uniform(rng, 0.003, 0.04))
+    flicker = _sometimes(rng, 0.3, log_uniform(rng, 0.003, 0.04))
     quality = int(_sometimes(rng, 0.2, rng.uniform(70, 97)))
     shots = []
     for frame in frames:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.threads import map_threads
 from evfi_bench.files import atomic_path, sha256_of
 
 VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".webm")
@@ -23,7 +24,11 @@ def _open(path: Path) -> np.ndarray:
     return np.load(path, mmap_mode="r")
 
 
-def _decode(video: Path, targets: list[Path]) -> None:
+def _decoded(video: Path, cache_dir: Path) -> list[Path]:
+    digest = sha256_of(video)[:16]
+    targets = [cache_dir / f"{digest}-{side}.npy" for side in _SHORT_SIDES]
+    if all(target.exists() for target in targets):
+        return targets
     capture = cv2.VideoCapture(str(video))
     copies: list[list[np.ndarray]] = [[] for _ in targets]
     while len(copies[0]) < _MAX_FRAMES and (read := capture.read())[0]:
@@ -38,6 +43,7 @@ def _decode(video: Path, targets: list[Path]) -> None:
     for frames, target in zip(copies, targets, strict=True):
         with atomic_path(target) as partial:
             np.save(partial, np.stack(frames))
+    return targets
 
 
 class Footage:
@@ -51,16 +57,11 @@ class Footage:
                 f"{folder}: found no videos ({', '.join(VIDEO_SUFFIXES)}). Pass --footage FOLDER."
             )
         self._held_out = held_out
-        self._copies: list[Path] = []
-        for video in self.videos:
-            digest = sha256_of(video)[:16]
-            copies = [cache_dir / f"{digest}-{side}.npy" for side in _SHORT_SIDES]
-            if not all(copy.exists() for copy in copies):
-                _decode(video, copies)
-            self._copies += copies
+        decoded = map_threads(lambda video: _decoded(video, cache_dir), self.videos)
+        self._copies = [copy for copies in decoded for copy in copies]
 
     def cut(self, rng: np.random.Generator, side: int, count: int = 1, stride: int = 1) -> list[np.ndarray]:
-        """`count` squares of `side` pixels from one place, `stride` frames apart. Busy places are favoured."""
+        """`count` squares of `side` pixels from one place, `stride` frames apart. Favours busy places."""
         video = _open(self._copies[rng.integers(len(self._copies))])
         split = int(len(video) * (1 - _HELD_OUT))
         video = video[split:] if self._held_out else video[:split]
@@ -76,7 +77,7 @@ class Footage:
             first, last = (video[time][box][::8, ::8, 1].astype(np.float32) for time in times[[0, -1]])
             return float(np.abs(first - last).mean() + 0.3 * np.abs(np.diff(first)).mean())
 
-        box = max((place() for _ in range(rng.choice([1, 3, 6]))), key=busyness)
+        box = max((place() for _ in range(rng.choice([1, 1, 3, 6]))), key=busyness)
         return [fit_square(video[time][box], side) for time in times]
 
 

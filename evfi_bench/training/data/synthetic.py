@@ -17,6 +17,7 @@ from evfi_bench.sources.scenes import photographs
 from evfi_bench.sources.scenes.random_scenes import log_uniform, random_motion, random_objects, random_scene
 from evfi_bench.sources.scenes.scene import Layer, Scene, pose
 from evfi_bench.training.data import cameras
+from evfi_bench.training.data.disturbances import random_disturbance
 from evfi_bench.training.data.example import Example
 from evfi_bench.training.data.footage import Footage
 from evfi_bench.training.data.textures import random_look, random_texture
@@ -63,7 +64,7 @@ def _exposed(scene: Scene, time: float, shutter: float) -> np.ndarray:
     if not shutter:
         return next(scene.frames([time]))
     shots = scene.frames(time + shutter * np.linspace(-0.4, 0.4, 5))
-    return ((sum(shot.astype(np.uint16) for shot in shots) + np.uint16(2)) // 5).astype(np.uint8)
+    return ((np.sum(list(shots), axis=0, dtype=np.uint16) + 2) // 5).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,9 @@ class SyntheticSource:
             if scene:
                 frames = [_exposed(scene, time, shutter * (intervals < 6)) for time in times]
             else:
-                frames = self._filmed(rng, crop, times)
+                frames = self._filmed(
+                    rng, crop, times, on_tripod=rng.random() < (0.45 if kind == "real" else 0.25)
+                )
             if kind == "ideal" and rng.random() < 0.6:
                 # Events simulated from a video carry that video's noise.
                 frames = cameras.photographed(rng, frames, most_noise=4)
@@ -131,10 +134,12 @@ class SyntheticSource:
         window = Window.padded(shots[0], shots[2], events, 0, cameras.WINDOW_US)
         return Example(window, cameras.to_us(tau), shots[1], scene)
 
-    def _filmed(self, rng: np.random.Generator, crop: int, times: np.ndarray) -> list[np.ndarray]:
+    def _filmed(
+        self, rng: np.random.Generator, crop: int, times: np.ndarray, on_tripod: bool
+    ) -> list[np.ndarray]:
         """Real motion, under an unsteady virtual camera and sometimes behind procedural objects."""
         assert self.footage
-        travel = _travel(rng, crop) * (rng.random() < 0.7)
+        travel = 0 if on_tripod else _travel(rng, crop)
         path = random_motion(rng, travel, 3 * crop, pose())(times)
         path[:, :2, 2] += rng.normal(0, 0.03 * travel * rng.random(), (len(times), 2))
         if rng.random() < 0.4:
@@ -146,11 +151,13 @@ class SyntheticSource:
         count = int(rng.integers(1, 4)) if rng.random() < 0.3 else 0
         objects = random_objects(rng, partial(random_texture, self.footage), crop, _travel(rng, crop), count)
         shaky_focus = rng.random() < 0.15
+        disturb = random_disturbance(rng, crop)
         frames = []
         squares = self.footage.cut(rng, crop + 2 * margin, len(times), stride)
         for time, placement, square in zip(times, path, squares, strict=True):
             backdrop = Layer(look(square), partial(_held, placement))
             frame = next(Scene((crop, crop), [backdrop, *objects]).frames([time]))
+            frame = disturb(frame, time)
             if shaky_focus:
                 frame = cv2.GaussianBlur(
                     frame, (7, 7), sigmaX=rng.uniform(0.1, 1.3), sigmaY=rng.uniform(0.1, 0.9)
