@@ -37,19 +37,19 @@ def entrants_for(
 ) -> list[Entrant]:
     from evfi_bench.evaluation.entrants import Entrant
     from evfi_bench.methods.contract import CALLS
-    from evfi_bench.methods.registry import check_device, check_weights, device_for, select_methods
+    from evfi_bench.methods.registry import check_weights, select_methods
+    from evfi_bench.parallel import resolve_device
 
     if task not in CALLS:
         raise unknown_name("task", task, CALLS)
-    check_device(device)
+    # A cluster's workers may have a GPU that this machine lacks.
+    if device != "auto" and scheduler is None:
+        resolve_device(device)
     specs = select_methods(names, task)
     if weights and len(specs) != 1:
         raise EvfiError(f"--weights fits one method, but --method names {len(specs)}.")
     for file in weights:
         check_weights(specs[0], file)
-    if device.startswith("cuda") and scheduler is None:
-        for spec in specs:
-            device_for(spec, device)
     sources: Sequence[Path | None] = list(dict.fromkeys(weights)) or [None]
     return [Entrant(spec.name, source, device) for spec in specs for source in sources]
 

@@ -12,6 +12,7 @@ from evfi_bench.errors import EvfiError
 from evfi_bench.evaluation.predictions import SavedPredictions
 from evfi_bench.evaluation.records import MethodInfo, digest
 from evfi_bench.evaluation.source_digest import source_digest
+from evfi_bench.evaluation.undeclared import files_read, held_weights
 from evfi_bench.files import sha256_of
 from evfi_bench.methods.contract import Provenance, Unsupported
 from evfi_bench.methods.registry import check_weights, device_for, find_method, search_folder
@@ -84,22 +85,31 @@ def load_entrant(entrant: Entrant) -> Loaded:
         spec = find_method(entrant.name)
         check_weights(spec, source)
         device = device_for(spec, entrant.device)
-        method = spec.load(weights=source, device=device)
+        with files_read() as opened:
+            method = spec.load(weights=source, device=device)
+        held = Provenance() if hasattr(method, "provenance") else held_weights(method)
         provenance = getattr(method, "provenance", Provenance())
-        kind = type(method)
-        bases = [base.__module__ for base in kind.__mro__ if base.__module__.startswith("evfi_bench.")]
-        # A class may be defined in one module and named through another.
-        named = [entrant.name.partition(":")[0].removesuffix(".py")] if ":" in entrant.name else []
+        given = None if source is None or provenance.weights_sha256 else _content_digest(source)
+        code = _code_digest(entrant.name, type(method), provenance, opened)
         info = replace(
             info,
-            code_sha256=source_digest([kind.__module__, *bases, *named], provenance.code_files),
-            weights_sha256=provenance.weights_sha256 or (None if source is None else _content_digest(source)),
-            weight_count=provenance.weight_count,
+            code_sha256=digest([code, held.weights_sha256]) if held.weights_sha256 else code,
+            weights_sha256=provenance.weights_sha256 or given or held.weights_sha256,
+            weight_count=provenance.weight_count or held.weight_count,
             training_data={origin: len(names) for origin, names in provenance.training_data.items()},
             notes={str(key): str(value) for key, value in provenance.notes.items()},
         )
     needs_outer_frames = bool(getattr(method, "needs_outer_frames", False))
     return Loaded(method, Identity(info, device, dict(provenance.training_data), needs_outer_frames))
+
+
+def _code_digest(name: str, kind: type, provenance: Provenance, opened: list[Path]) -> str:
+    ours = [base.__module__ for base in kind.__mro__ if base.__module__.startswith("evfi_bench.")]
+    # A class may be defined in one module and named through another.
+    named = [name.partition(":")[0].removesuffix(".py")] if ":" in name else []
+    # The bundled and wrapped methods declare all that they depend on.
+    undeclared = [] if kind.__module__ in ours else opened
+    return source_digest([kind.__module__, *ours, *named], [*provenance.code_files, *undeclared])
 
 
 def _content_digest(path: Path) -> str:

@@ -45,7 +45,7 @@ def _project_files(name: str) -> set[Path]:
 @lru_cache(maxsize=1024)
 def _imports(source: bytes, file: Path) -> list[list[str]]:
     names = []
-    for node in ast.walk(ast.parse(source)):
+    for node in _statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name.split(".") for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -53,6 +53,14 @@ def _imports(source: bytes, file: Path) -> list[list[str]]:
             base += node.module.split(".") if node.module else []
             names += [[*base, alias.name] for alias in node.names]
     return names
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Expressions are most of the tree and hold no import."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from _statements(child)
 
 
 def _files_of(root: Path, parts: list[str]) -> Iterator[Path]:

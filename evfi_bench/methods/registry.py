@@ -1,7 +1,6 @@
 """Finding methods by name: the bundled ones, installed entry points and `module:Class`."""
 
 import inspect
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -74,24 +73,11 @@ def check_weights(spec: MethodSpec, weights: str | Path | None) -> None:
         raise EvfiError(f"{weights}: no such weights file.")
 
 
-def check_device(device: str) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise EvfiError(f"Unknown device {device!r}. Use auto, cpu, cuda or cuda:N.")
-
-
 def device_for(spec: MethodSpec, device: str) -> str:
     """Where `spec` runs when the user asks for `device`: cpu, cuda or cuda:N."""
-    check_device(device)
-    if device == "cpu" or not spec.uses_device:
-        return "cpu"
-    import torch
+    from evfi_bench.parallel import resolve_device
 
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if device == "auto":
-        return "cuda" if count else "cpu"
-    if int(device.partition(":")[2] or 0) >= count:
-        raise EvfiError(f"There is no {device}: PyTorch sees {count} GPUs here. Use --device cpu.")
-    return device
+    return resolve_device(device) if spec.uses_device else "cpu"
 
 
 def search_folder(folder: Path) -> None:

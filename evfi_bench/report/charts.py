@@ -160,7 +160,11 @@ class Charts:
                     line.append((levels[fault], run.scores[metric]))
             if len(line) > 1:
                 lines[row.label] = line
-        return lines
+        return (
+            lines
+            if any(row.method.input != "frames" for row in self._grid.rows if row.label in lines)
+            else {}
+        )
 
     def _style(self, label: str, joined: bool) -> dict[str, Any]:
         return self._styles[label] | ({} if joined else {"linestyle": ""})

@@ -62,6 +62,7 @@ def draw(grid: Grid, kinds: Sequence[str], choices: Choices, replay: Replay) -> 
                 name = re.sub(r"\W+", "-", f"{kind} {title} {choices.metric or ''}".lower())[:80].strip("-")
                 name += f"-{len(taken)}" * (name in taken)
                 taken.add(name)
+                figure.set_label(f"{kind.capitalize()}: {title}")
                 yield name, figure
             if kinds and len(taken) == before:
                 scored = f" that scored {choices.metric}" if choices.metric else ""
@@ -111,6 +112,6 @@ def _strips_of(kind: str, grid: Grid, column: Column, choices: Choices, replay: 
     for row, run in entries:
         try:
             if panels := replay.insides(run, moment):
-                yield f"{row.label} {column.title}", insides_strip(panels, truth, width)
+                yield f"{row.label} on {column.title}", insides_strip(panels, truth, width)
         except EvfiError as error:
             console.print(f"No insides figure of {row.label}: {error}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from evfi_bench.evaluation.records import Run, assignments
-from evfi_bench.evaluation.scoring import METRICS
+from evfi_bench.evaluation.scoring import METRICS, TASK_METRICS
 from evfi_bench.evaluation.selection import Row, current_rows
 from evfi_bench.methods.contract import OURS
 
@@ -22,7 +22,9 @@ class Column:
 
     @property
     def title(self) -> str:
-        return ", ".join(self.heading) + (f" ({'; '.join(self.remarks)})" if self.remarks else "")
+        task = self.example.protocol.task if self.example else "interpolation"
+        parts = self.heading if task == "interpolation" else (f"{self.heading[0]} {task}", *self.heading[1:])
+        return ", ".join(parts) + (f" ({'; '.join(self.remarks)})" if self.remarks else "")
 
 
 @dataclass
@@ -75,7 +77,8 @@ def _column_order(run: Run) -> tuple[object, ...]:
     # SNU-FILM's subsets read easy to extreme, which is by skip and not by name.
     subset = "" if protocol.targets == "middle" else protocol.subset
     variant = assignments(run.scoring.departures()), sorted(run.perturbation.items())
-    return run.dataset.name, run.dataset.fingerprint, subset, protocol.skip, protocol.name, variant
+    dataset = run.dataset.simulator is None, run.dataset.name, run.dataset.fingerprint
+    return list(TASK_METRICS).index(protocol.task), dataset, subset, protocol.skip, protocol.name, variant
 
 
 def _strength(row: Row, columns: Sequence[Column]) -> tuple[int, float]:
@@ -107,7 +110,9 @@ def _columns(examples: Sequence[Run]) -> list[Column]:
 def _protocol_heading(run: Run) -> list[str]:
     protocol = run.protocol
     parts = [subset_heading(protocol.subset)] if protocol.subset else []
-    if protocol.skip and not (parts and protocol.targets == "middle"):
+    if protocol.skip and protocol.task != "interpolation":
+        parts.append(f"Skip {protocol.skip}")
+    elif protocol.skip and not (parts and protocol.targets == "middle"):
         middle = protocol.targets == "middle" and protocol.skip > 1
         parts.append(f"Middle of {protocol.skip}" if middle else skip_heading(protocol.skip))
     return parts + ([protocol.query_mode.capitalize()] if protocol.query_mode else [])

@@ -16,7 +16,7 @@ from evfi_bench.evaluation.records import Run, assignments
 from evfi_bench.evaluation.replay import Replay
 from evfi_bench.progress import console
 from evfi_bench.report.figures import CHARTS, Choices, draw, picture_columns
-from evfi_bench.report.grid import Grid, arrange
+from evfi_bench.report.grid import Column, Grid, arrange
 from evfi_bench.report.pictures import gather, worst_moments
 from evfi_bench.report.score_tables import LAYOUTS, score_tables
 from evfi_bench.report.style import save_figure
@@ -42,7 +42,7 @@ def render_page(runs: Sequence[Run], replay: Replay, worst: int = 3, published: 
         is_chart, file = name.partition("-")[0] in CHARTS, io.BytesIO()
         save_figure(figure, file, "png" if is_chart else "jpg", dpi=220)
         picture = _data_address(file.getvalue(), "png" if is_chart else "jpeg")
-        entry = {"name": name.replace("-", " "), "source": picture, "wide": figure.get_figwidth() > 4}
+        entry = {"name": figure.get_label(), "source": picture, "wide": figure.get_figwidth() > 4}
         (charts if is_chart else strips).append(entry)
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -56,13 +56,13 @@ def render_page(runs: Sequence[Run], replay: Replay, worst: int = 3, published: 
         charts=charts,
         strips=strips,
         scenes=_scenes(grid, replay, worst),
-        runs=[
-            {"label": row.label, "title": column.title, "status": run.status, "facts": _facts(run)}
-            for column in grid.columns
-            for row in grid.rows
-            if (run := row.runs.get(column.key))
-        ],
+        provenance=[(column.title, _provenance(grid, column)) for column in grid.columns],
     )
+
+
+def _provenance(grid: Grid, column: Column) -> list[dict[str, Any]]:
+    runs = [(row.label, row.runs[column.key]) for row in grid.rows if column.key in row.runs]
+    return [{"label": label, "status": run.status, "facts": _facts(run)} for label, run in runs]
 
 
 def _scenes(grid: Grid, replay: Replay, count: int) -> list[dict[str, Any]]:

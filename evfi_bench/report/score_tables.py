@@ -1,7 +1,7 @@
 """Tables of scores, laid out as the papers lay them out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from textwrap import shorten
 
@@ -109,16 +109,19 @@ def _pages(
     def width(columns: list[Column]) -> int:
         return sum(len(_metrics_of(column, rows, quoted)) for column in columns)
 
-    def is_unrelated(page: list[Column], group: list[Column]) -> bool:
-        """Quoted datasets with no measurement go together only if they come from the same table."""
-        if any(column.example for column in group):
-            return False
-        sources = [
-            {row.source for row in quoted if any(column.key in row.figures for column in columns)}
-            for columns in (page, group)
-        ]
-        return not sources[0] & sources[1]
+    def sources(columns: list[Column]) -> set[str]:
+        return {row.source for row in quoted if any(column.key in row.figures for column in columns)}
 
+    def has_real_events(columns: list[Column]) -> set[bool]:
+        return {column.example.dataset.simulator is None for column in columns if column.example}
+
+    def is_unrelated(page: list[Column], group: list[Column]) -> bool:
+        """Tables part where the papers' do: between quoted tables, and between simulated and real events."""
+        if sources(group) and (sources(page) or not has_real_events(group)):
+            return sources(page).isdisjoint(sources(group))
+        return must_split and len(has_real_events(page + group)) > 1
+
+    must_split = sum(map(width, groups)) > across
     page: list[Column] = []
     for group in groups:
         if page and (width(page + group) > across or is_unrelated(page, group)):
@@ -154,6 +157,12 @@ class _Sheet:
         return Table(name, self._caption(), [*headings, *paths], blocks, self.notes.listed(), quoted)
 
     def _headings(self, column: Column) -> list[tuple[str, ...]]:
+        if column.example and any(column.key in row.figures for row in self.quoted):
+            # A build may hold only part of the dataset that the papers scored.
+            count = column.example.dataset.sequences
+            column = replace(
+                column, remarks=[*column.remarks, f"measured on {count} sequence{'s' * (count != 1)}"]
+            )
         heading = column_heading(column, self.notes)
         if self.layout.joined:
             return [heading]

@@ -18,7 +18,7 @@ from evfi_bench.report.style import WIDTHS
 
 # In inches.
 _GAP, _LINE, _SMALLEST_TILE = 0.03, 0.125, 0.62
-_CHARACTERS_AN_INCH = 20
+_CHARACTERS_AN_INCH = 21.5
 # One scale for every figure, so that error maps can be compared between them.
 _ERRORS: Any = {"cmap": "magma", "norm": Normalize(0, 64)}
 
@@ -115,7 +115,7 @@ def _picture(
     axes.set_axis_off()
     text: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center", "size": 7.5}
     axes.annotate(above, (0.5, 1), (0, 3), va="baseline", linespacing=1, **text)
-    axes.annotate(below, (0.5, 0), (0, -2.5), va="top", linespacing=1, **text)
+    axes.annotate(below, (0.5, 0), (0, -8 * (1 + below.count("\n"))), va="baseline", linespacing=1, **text)
     return axes
 
 

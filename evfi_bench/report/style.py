@@ -51,8 +51,19 @@ _BUNDLED = {
     "lucas-kanade": ("#999999", "v"),
     "dis": ("#56b4e9", "^"),
 }
-# From Paul Tol's muted scheme, for every other method.
-_COLOURS = ("#332288", "#cc6677", "#117733", "#aa4499", "#999933", "#882255", "#44aa99")
+# From Paul Tol's schemes, for every other method.
+_COLOURS = (
+    "#332288",
+    "#cc6677",
+    "#117733",
+    "#aa4499",
+    "#999933",
+    "#882255",
+    "#44aa99",
+    "#ee3377",
+    "#663333",
+    "#7788cc",
+)
 _MARKERS = "P*X<>phd"
 
 

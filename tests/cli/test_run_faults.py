@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
 import evfi_bench as eb
 from evfi_bench.evaluation.records import read_runs
@@ -264,3 +266,26 @@ def test_bad_input_gets_one_line_and_leaves_nothing_behind(arguments, cause):
     ramp_dataset()
     assert cause in refusal(*arguments.split())
     assert [path.name for path in Path().iterdir()] == ["data"]
+
+
+def test_settings_and_weights_that_a_method_loads_by_itself_retire_its_records():
+    ramp_dataset()
+    name = write_method(
+        "return [frame0 + self.lift + int(self.network.weight.item())]",
+        extra="""
+        def __init__(self):
+            import torch, safetensors.torch
+            self.lift = int(open("lift.txt").read())
+            self.network = torch.nn.Linear(1, 1, bias=False)
+            self.network.load_state_dict(safetensors.torch.load_file("own.safetensors"))
+            open("log.txt", "a").write("loaded")
+        """,
+    )
+    results = []
+    for lift, weight in [(0, 0.0), (0, 0.0), (4, 0.0), (4, 6.0)]:
+        Path("lift.txt").write_text(str(lift))
+        save_file({"weight": torch.tensor([[weight]])}, "own.safetensors")
+        results += run_json("--method", name, "--skip", "1")
+    assert results[0]["run"] == results[1]["run"]
+    assert [round(item["psnr"], 2) for item in results[1:]] == [28.13, 32.57, 100]
+    assert read_runs(Path("results"))[-1].method.weight_count == 1

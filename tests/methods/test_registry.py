@@ -7,7 +7,7 @@ import pytest
 
 import evfi_bench as eb
 from evfi_bench.methods.registry import known_methods, select_methods
-from tests.evaluation.workbench import empty_folder, forget, succeeds, write_method  # noqa: F401
+from tests.evaluation.workbench import empty_folder, forget, run_json, shaking_dataset, succeeds, write_method  # noqa: F401
 
 
 def names(*arguments):
@@ -58,3 +58,15 @@ def test_listing_and_tables_load_no_heavy_library():
 def test_loading_an_unknown_method_suggests_a_name():
     with pytest.raises(eb.EvfiError, match="Did you mean 'event-flow'"):
         eb.load_method("event_flow")
+
+
+def test_the_method_in_the_docs_runs_and_uses_its_events():
+    page = (Path(__file__).parents[2] / "docs/methods.md").read_text(encoding="utf-8")
+    Path("my_method.py").write_text(page.partition("`my_method.py`:\n\n```python")[2].partition("```")[0])
+    forget("my_method")
+    shaking_dataset(names=["a"])
+    Path("contrast.txt").write_text("0.05")
+    arguments = "--method", "my_method:Brighten", "--skip", "3", "--weights", "contrast.txt"
+    (with_events,), (without,) = run_json(*arguments), run_json(*arguments, "--perturb", "drop=1")
+    assert with_events["label"] == "My method"
+    assert with_events["psnr"] > without["psnr"] + 10

@@ -80,7 +80,8 @@ def test_quoted_figures_are_beside_marked_sourced_and_unranked():
     for name, score in {"a": 20, "b": 21}.items():
         record(RESULTS, name, {"s": [score]}, "HS-ERGB", skip=7, subset="close")
     shown = table(published=True)
-    column = shown.headings.index(("HS-ERGB", "Close", "7 frames"))
+    column = shown.headings.index(("HS-ERGB", "Close", "7 frames (a)"))
+    assert shown.notes[0] == ("a", "Measured on 1 sequence.")
     dser = next(row for row in shown.quoted if row[0][0].text == "DSER")
     assert text_of(dser[column]) == "34.33/0.862"
     assert "DSER paper (CVPR 2024), Table 2" in dict(shown.notes)[dser[0][1].text]
