@@ -101,7 +101,11 @@ class _Trial:
         error, trivial = (
             np.sqrt(np.mean((result.astype(float) - truth) ** 2)) for result in (found, unmoved)
         )
-        return bool(error < trivial), f"RMS error {error:.2f}, against {trivial:.2f} for no motion"
+        # A random flow of roughly the right direction already beats no motion.
+        limit = trivial if self._task == "interpolation" else trivial / 2
+        return bool(
+            error < limit
+        ), f"RMS error {error:.2f} (limit {limit:.2f}; no motion gives {trivial:.2f})"
 
     @cached_property
     def _plain(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
