@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
+from functools import cached_property
 from math import fsum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -117,7 +118,7 @@ class Run:
         """Nothing for a run that failed: the mean of the samples before the failure is not a score."""
         return {} if self.status in ("failed", "unsupported") else self.summary.scores
 
-    @property
+    @cached_property
     def conditions(self) -> str:
         """Equal for two runs exactly when their scores may be compared."""
         dataset = [self.dataset.name, self.dataset.fingerprint, self.dataset.missing_sequences]
