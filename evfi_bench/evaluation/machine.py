@@ -36,6 +36,7 @@ def reset_peak_memory(device: str) -> None:
 
         torch.cuda.reset_peak_memory_stats(device)
         return
+    _processes.cache_clear()
     for process in _processes():
         with suppress(OSError):
             (process / "clear_refs").write_text("5")
@@ -51,8 +52,9 @@ def peak_memory(device: str) -> int | None:
     return max((1024 * int(peak.split()[0]) for peak in peaks if peak), default=None)
 
 
+@cache
 def _processes() -> list[Path]:
-    """Linux only, which is why memory is unknown elsewhere."""
+    """Linux only, which is why memory is unknown elsewhere. Listed anew at each reset."""
     children = []
     for listing in _THIS_PROCESS.glob("task/*/children"):
         with suppress(OSError):
