@@ -50,7 +50,7 @@ def optimisers_for(network: Network, recipe: TrainingRecipe) -> list[torch.optim
     others = [weight for weight in weights if not suits_muon(weight)]
     return [
         Muon(matrices, rate, decay),
-        torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0, fused=others[0].is_cuda),
+        torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=0),
     ]
 
 
