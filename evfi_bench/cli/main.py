@@ -1,5 +1,6 @@
 """The `evfi-bench` entry point."""
 
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -20,6 +21,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # By default torch's idle threads spin, and two commands on the same cores slow each other twentyfold.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app()
     except (EvfiError, OSError) as error:
