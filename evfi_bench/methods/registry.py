@@ -7,26 +7,19 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
 from evfi_bench.errors import EvfiError, unknown_name
+from evfi_bench.methods import learned, training_free, upstream
 from evfi_bench.methods.contract import CALLS, OURS, Input, MethodSpec, Task
 
 ENTRY_POINT_GROUP = "evfi_bench.methods"
-_FAMILIES = ("training_free", "upstream", "learned")
 
 
 def known_methods() -> dict[str, MethodSpec]:
     """Every method that has a name, available or not. An entry point cannot replace a bundled method."""
-    modules = [f"evfi_bench.methods.{family}" for family in _FAMILIES]
-    found = {
-        spec.name: spec
-        for module in modules
-        if find_spec(module)
-        for spec in getattr(import_module(module), "specs", list)()
-    }
+    found = {spec.name: spec for family in (training_free, upstream, learned) for spec in family.specs()}
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         if entry.name not in found:
             found[entry.name] = _from_entry_point(entry)
