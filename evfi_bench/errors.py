@@ -1,8 +1,8 @@
 """The errors that a user can cause and mend."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
-from collections.abc import Iterable
 from types import ModuleType
 
 

@@ -65,10 +65,10 @@ def map_tasks(
     workers = min(workers or available_cores(), len(tasks))
     if workers <= 1:
         return enumerate(map(function, tasks))
-    return _on_pool(function, tasks, workers)
+    return map_on_pool(function, tasks, workers)
 
 
-def _on_pool(
+def map_on_pool(
     function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
 ) -> Iterator[tuple[int, Result]]:
     # Forking a process that has started torch's or numba's threads can hang.

@@ -11,3 +11,11 @@ def samples():
     if not folder:
         pytest.skip("needs real samples: set EVFI_BENCH_SAMPLES to their folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_added_baselines(tmp_path_factory):
+    """Keeps the baselines that a developer has added out of `all`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVFI_BENCH_BASELINES", str(tmp_path_factory.mktemp("baselines")))
+        yield

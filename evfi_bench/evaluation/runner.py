@@ -22,7 +22,7 @@ from evfi_bench.evaluation.source_digest import source_digest
 from evfi_bench.evaluation.tasks import outer_keyframes
 from evfi_bench.evaluation.workplaces import Cluster, Here
 from evfi_bench.methods.contract import Unsupported
-from evfi_bench.parallel import _on_pool
+from evfi_bench.parallel import map_on_pool
 from evfi_bench.progress import console, progress_bar
 
 
@@ -52,7 +52,7 @@ def run_all(entrants: Sequence[Entrant], plans: Sequence[Plan], settings: Settin
     runs = []
     for entrant in entrants:
         try:
-            runs += [run for _, own in _on_pool(score, [entrant], 1) for run in own]
+            runs += [run for _, own in map_on_pool(score, [entrant], 1) for run in own]
         except EvfiError as error:
             if not isinstance(error.__cause__, BrokenProcessPool):
                 raise
@@ -104,6 +104,9 @@ def _fill(run: Run, plan: Plan, workplace: Here | Cluster, settings: Settings) -
             wanted = plan.windows[: settings.limit]
             pending = _pending(run, wanted, save_to)
             if pending:
+                # A method may never read the damaged bytes, so reading alone would not find them.
+                if damaged := plan.dataset.damaged_shards(window.sequence for window in pending):
+                    raise MethodFailure(" ".join(map(str, damaged.values())))
                 with progress_bar() as bar:
                     title = " ".join([run.method.name, str(plan), *assignments(run.perturbation)])
                     line = bar.add_task(title, total=len(wanted), completed=len(wanted) - len(pending))

@@ -31,7 +31,7 @@ class LearnedMethod:
             weights_sha256=sha256_of(path),
             weight_count=sum(weight.numel() for weight in network.parameters()),
             training_data=info.training_data,
-            notes={"label": info.label} if info.label else {},
+            notes=info.notes | ({"label": info.label} if info.label else {}),
         )
 
     def interpolate(
@@ -48,10 +48,14 @@ class LearnedMethod:
         inner = self._predict(
             window, [t_us for t_us, tau in zip(targets_us, taus, strict=True) if 0 < tau < 1]
         )
-        return [
-            as_frame(next(inner).frame, frame0.shape) if 0 < tau < 1 else (frame1 if tau else frame0).copy()
-            for tau in taus
-        ]
+
+        def frame_at(tau: float) -> np.ndarray:
+            if not 0 < tau < 1:
+                return (frame1 if tau else frame0).copy()
+            frame = as_frame(next(inner).frame, frame0.shape)
+            return window.drift.convert(frame, 0.5, tau) if window.drift else frame
+
+        return [frame_at(tau) for tau in taus]
 
     def _window(
         self, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
@@ -62,7 +66,8 @@ class LearnedMethod:
                 f"Keyframes must be uint8 and of one shape, not {frame0.dtype} {frame0.shape} "
                 f"and {frame1.dtype} {frame1.shape}."
             )
-        return Window.padded(frame0, frame1, events, t0_us, t1_us)
+        window = Window.padded(frame0, frame1, events, t0_us, t1_us)
+        return window.exposure_matched() if self.network.config.match_exposure else window
 
     def _predict(self, window: Window, targets_us: Sequence[int]) -> Iterator[Prediction]:
         encoded = self._encode(window)

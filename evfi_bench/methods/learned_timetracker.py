@@ -60,7 +60,7 @@ class TimeTrackerMethod(LearnedMethod):
 
         labels = regions.labels.astype(np.float32)
         outlined = np.where(regions.moving[regions.labels, None], window.frame0, window.frame0 // 3)
-        outlined[cv2.dilate(labels, np.ones((2, 2))) != labels] = 255
+        outlined[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0] = 255
         tracked = window.frame0 // 2
         for path in encoded.tracks.positions[0].cpu().numpy().swapaxes(0, 1)[regions.moving]:
             points = np.rint(path * 2**_SUBPIXEL_BITS).astype(np.int32)

@@ -88,7 +88,11 @@ def squash(flows: Tensor, stride: int) -> Tensor:
 
 
 def correct(flows: Tensor, controls: Tensor, stride: int, *proposals: Tensor) -> Tensor:
-    """Apply a head's `controls`: a free step in cells, then a share of each of the proposed steps."""
+    """Apply a head's `controls`: a free step in cells, then a share of each of the proposed steps.
+
+    A proposal that undoes `flows` must keep its gradient. Detached, it hides from the coarser level that its
+    flow is being discarded, and that flow then drifts without bound.
+    """
     step, shares = controls.float().tensor_split([2], dim=1)
     for share, proposal in zip(shares.split(1, dim=1), proposals, strict=True):
         flows = flows + share * proposal

@@ -24,6 +24,8 @@ class NetworkConfig(BaseModel):
     flow_guidance: bool = False
     # Feed in the event-integrated keyframes and their cues, and mix the frame from them and the warps.
     integrated_keyframes: bool = False
+    # At inference, bring the keyframes to one exposure first, and give each result its own back.
+    match_exposure: bool = False
 
     @property
     def pack(self) -> int:

@@ -28,6 +28,8 @@ class WeightsInfo(BaseModel):
     model: Literal["dser", "timetracker"]
     config: dict[str, Any]
     label: str = ""
+    # Shown with the scores. In an ablation table, each that is "on" or "off" is a column of ticks.
+    notes: dict[str, str] = {}
     # Dataset fingerprint or source name -> sequences, over this training and all that it started from.
     training_data: dict[str, list[str]] = {}
     # One entry for each training, oldest first: its recipe, and the steps and seconds that it took.

@@ -1,6 +1,6 @@
 """From one window's frames and events to the arrays that a model takes, for training and inference alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -11,6 +11,7 @@ from evfi_bench.events.optical_flow import dense_flow
 from evfi_bench.events.stream import Events
 from evfi_bench.events.voxel import voxel_grid
 from evfi_bench.models.cues import Integral
+from evfi_bench.models.exposure import ExposureDrift, find_drift
 
 Arrays = dict[str, np.ndarray]
 # Both models halve the frame five times at most.
@@ -38,6 +39,8 @@ class Window:
     t0_us: int
     t1_us: int
     unpadded_size: tuple[int, ...] = ()
+    # What has been taken out of the keyframes.
+    drift: ExposureDrift | None = None
 
     @classmethod
     def padded(
@@ -52,6 +55,13 @@ class Window:
             int(t1_us),
             frame0.shape[:2],
         )
+
+    def exposure_matched(self) -> "Window":
+        drift = find_drift(self.frame0, self.frame1, self.fired)
+        if drift is None:
+            return self
+        frame0, frame1 = drift.convert(self.frame0, 0, 0.5), drift.convert(self.frame1, 1, 0.5)
+        return replace(self, frame0=frame0, frame1=frame1, drift=drift)
 
     @property
     def size(self) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from pydantic import Field
@@ -30,7 +29,7 @@ class Options(ReaderOptions):
     flow_span: int = Field(4, ge=1)
 
 
-def find_clips(source: Path | None, options: Options) -> Iterator[Clip]:
+def find_clips(source: None, options: Options) -> Iterator[Clip]:
     for name in options.scenes:
         if name not in SCENES:
             raise unknown_name("demo scene", name, SCENES)

@@ -27,7 +27,7 @@ _MAX_GRADIENT_NORM = 0.5
 # Tuning each pointwise kernel takes minutes, and gains little on a model of hundreds of small ones.
 _COMPILE_OPTIONS: dict[str, Any] = {"triton.cudagraphs": True, "triton.autotune_pointwise": False}
 # These change how a training runs, and not what it computes.
-_FREE_ON_RESUME = {"checkpoint_every", "compile", "label", "validation_examples"}
+_FREE_ON_RESUME = {"checkpoint_every", "compile", "label", "notes", "validation_examples"}
 
 
 def learning_rate(recipe: TrainingRecipe, step: int, progress: float) -> float:
@@ -85,8 +85,8 @@ class _Training:
         self.held_out = EncodedExamples(encoder, held_out, shares, recipe.crop, (0, 1, 0))
         self.validation_batches: list[Tensors] = []
 
-        self.info.label = recipe.label
-        for source in sources:
+        self.info.label, self.info.notes = recipe.label, recipe.table_notes()
+        for source in sources if recipe.steps else ():
             for name, sequences in source.provenance().items():
                 self.info.training_data[name] = sorted({*self.info.training_data.get(name, ()), *sequences})
         self.identity = recipe.model_dump(mode="json", exclude=_FREE_ON_RESUME) | {

@@ -49,8 +49,12 @@ class TrainingRecipe(_Table):
     config: dict[str, Any] = {}
     # The row's name in tables.
     label: str = ""
+    # Columns of an ablation table: a tick for "on". A training with notes also records its budget there.
+    notes: dict[str, str] = {}
     # A weights file to start from, or "shipped". Its config replaces the preset.
     start_from: str = ""
+    # Parts of the network, by prefix of their weights' names, that start afresh all the same.
+    reset: list[str] = []
     trains: Literal["all", "tracker", "all-but-tracker"] = "all"
 
     data: Annotated[
@@ -81,6 +85,10 @@ class TrainingRecipe(_Table):
     stored_as: Literal["float32", "float16"] = "float32"
     checkpoint_every: PositiveInt = 1000
     validation_examples: NonNegativeInt = 64
+
+    def table_notes(self) -> dict[str, str]:
+        budget = f"{self.steps} steps of {self.batch_size} crops of {self.crop}x{self.crop}"
+        return self.notes | {"budget": budget} if self.notes and self.steps else self.notes
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from evfi_bench.errors import EvfiError
+from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.models.network import Network
 from evfi_bench.models.weights import WeightsInfo, build_network, load_weights, preset_config, shipped_weights
 from evfi_bench.training.data.example import ExampleSource
@@ -22,11 +22,17 @@ class Folders:
 
 
 def initial_network(recipe: TrainingRecipe) -> tuple[Network, WeightsInfo]:
+    torch.manual_seed(recipe.seed)
     if recipe.start_from:
         path = shipped_weights(recipe.model) if recipe.start_from == "shipped" else Path(recipe.start_from)
         network, info = load_weights(path, recipe.model, recipe.config)
+        untrained = build_network(recipe.model, info.config).state_dict()
+        for prefix in recipe.reset:
+            part = {name: weight for name, weight in untrained.items() if name.startswith(prefix)}
+            if not part:
+                raise unknown_name("part to reset", prefix, dict(network.named_children()))
+            network.load_state_dict(part, strict=False)
     else:
-        torch.manual_seed(recipe.seed)
         info = WeightsInfo(
             model=recipe.model, config=preset_config(recipe.model, recipe.preset) | recipe.config
         )

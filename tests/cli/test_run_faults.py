@@ -121,10 +121,12 @@ def test_a_crash_or_a_dash_does_not_stop_the_others():
     assert "Method: midpoint only." in succeeds("table", "--method", picky)
 
 
-def test_a_damaged_shard_is_never_scored():
+@pytest.mark.parametrize("in_a_frame", [True, False])
+def test_a_damaged_shard_is_never_scored(in_a_frame):
     shard = next(ramp_dataset().glob("*.h5"))
     content = bytearray(shard.read_bytes())
-    content[content.rindex(b"IDAT", 0, content.rindex(b"IDAT")) + 8] ^= 1
+    unread = content.rindex(bytes(64)) + 32
+    content[content.rindex(b"IDAT", 0, content.rindex(b"IDAT")) + 8 if in_a_frame else unread] ^= 1
     shard.write_bytes(content)
     (result,) = run_json("--method", "repeat", "--skip", "1")
     assert result["psnr"] is None

@@ -13,7 +13,9 @@ def flat(level):
 def everywhere(times, polarities):
     y, x = np.mgrid[:32, :32].reshape(2, -1)
     count = len(times)
-    return eb.Events(np.repeat(times, x.size), np.tile(x, count), np.tile(y, count), np.repeat(polarities, x.size))
+    return eb.Events(
+        np.repeat(times, x.size), np.tile(x, count), np.tile(y, count), np.repeat(polarities, x.size)
+    )
 
 
 def test_cues_worked_by_hand():

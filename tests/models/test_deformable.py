@@ -33,5 +33,7 @@ def test_equals_torchvision():
     layer, features = DeformableConv(5, 4), torch.randn(2, 5, 9, 11)
     offsets, modulation = 3 * torch.randn(2, 18, 9, 11), torch.randn(2, 9, 9, 11)
     y_first = offsets.unflatten(1, (9, 2)).flip(2).flatten(1, 2)
-    expected = ops.deform_conv2d(features, y_first, kernel_of(layer), layer.mix.bias, padding=1, mask=modulation)
+    expected = ops.deform_conv2d(
+        features, y_first, kernel_of(layer), layer.mix.bias, padding=1, mask=modulation
+    )
     torch.testing.assert_close(layer(features, offsets, modulation), expected, atol=1e-4, rtol=1e-4)

@@ -38,7 +38,13 @@ def test_true_flow_carries_one_frame_onto_another(name):
 
 def test_the_unseen_object_is_in_no_keyframe():
     scene, points = SCENES["unseen"](), np.mgrid[:256:2, :192:2].reshape(2, -1).T
-    assert [bool(scene.layer_at(points, time).any()) for time in (0, 4, 8, 12, 16)] == [False, True, False, True, False]
+    assert [bool(scene.layer_at(points, time).any()) for time in (0, 4, 8, 12, 16)] == [
+        False,
+        True,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_training_and_the_demo_share_no_photograph():

@@ -94,8 +94,8 @@ class EventPcd(nn.Module):
                 index, target_descriptors[index], keyframe_descriptors[index], fixed
             )
             warped = warp(frames[index], fixed / stride)
-            to_prior = shrink(prior, stride // 4) - fixed
-            motion = matching.squash(torch.cat([fixed, opposite(fixed), to_prior], dim=1), stride)
+            to_prior = shrink(prior, stride // 4) - flows
+            motion = matching.squash(torch.cat([fixed, opposite(fixed), to_prior.detach()], dim=1), stride)
             hidden = join(
                 warped,
                 opposite(warped),
@@ -107,7 +107,7 @@ class EventPcd(nn.Module):
             )
             hidden = level.cascade(level.estimator(hidden))
             flows = matching.correct(
-                flows, level.flow_head(hidden), stride, step, to_prior if index < 2 else -fixed
+                flows, level.flow_head(hidden), stride, step, to_prior if index < 2 else -flows
             )
             offsets, gains = level.taps(hidden)
             offsets = offsets + (flows / stride).repeat(1, TAPS, 1, 1)

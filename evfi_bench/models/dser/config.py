@@ -50,6 +50,7 @@ PRESETS = {
     "compact": DserConfig(
         flow_guidance=True,
         integrated_keyframes=True,
+        match_exposure=True,
         bins=4,
         reference_widths=(16, 32, 48, 64),
         reference_kernels=(),

@@ -43,6 +43,7 @@ PRESETS = {
     "compact": TimeTrackerConfig(
         flow_guidance=True,
         integrated_keyframes=True,
+        match_exposure=True,
         reduction=2,
         track_bins=8,
         bin_us=None,

@@ -96,10 +96,10 @@ class GlobalMotion(nn.Module):
             flows = enlarge(history[-1]) if history else tracked
             fixed = flows.detach()
             proposals = [
-                tracked - fixed if history else -fixed,
-                shrink(fallback, stride // REGION_STRIDE) - fixed,
+                tracked - flows if history else -flows,
+                shrink(fallback, stride // REGION_STRIDE) - flows,
             ]
-            motion = matching.squash(torch.cat([fixed, *proposals], dim=1), stride)
+            motion = matching.squash(torch.cat([fixed, *proposals], dim=1).detach(), stride)
             parts = [warp(frames[level], fixed / stride), occlusion, motion]
             if descriptors:
                 evidence, step = matching.match(level, *descriptors[level], fixed)

@@ -39,3 +39,18 @@ def random_disturbance(rng: np.random.Generator, side: int) -> Callable[[np.ndar
         return cv2.convertScaleAbs(frame * np.exp(light(time))) if light else frame
 
     return disturb
+
+
+def exposure_drifted(
+    rng: np.random.Generator, frames: list[np.ndarray], times: list[float]
+) -> list[np.ndarray]:
+    """Auto-exposure, white balance or slow light that the frames show and the events do not."""
+    side = len(frames[0])
+    drift = rng.choice([-1, 1]) * log_uniform(rng, 0.05, 0.6) * (1 + rng.normal(0, 0.1, 3).astype(np.float32))
+    if rng.random() < 0.4:
+        drift = drift * (1 + 0.5 * _noise(rng, side, side * rng.uniform(0.4, 2), 1))
+    stages = [time - 0.5 + rng.normal(0, 0.06) for time in times]
+    return [
+        cv2.convertScaleAbs(frame * np.exp(drift * stage).astype(np.float32))
+        for frame, stage in zip(frames, stages, strict=True)
+    ]

@@ -17,7 +17,7 @@ from evfi_bench.sources.scenes import photographs
 from evfi_bench.sources.scenes.random_scenes import log_uniform, random_motion, random_objects, random_scene
 from evfi_bench.sources.scenes.scene import Layer, Scene, pose
 from evfi_bench.training.data import cameras
-from evfi_bench.training.data.disturbances import random_disturbance
+from evfi_bench.training.data.disturbances import exposure_drifted, random_disturbance
 from evfi_bench.training.data.example import Example
 from evfi_bench.training.data.footage import Footage
 from evfi_bench.training.data.textures import random_look, random_texture
@@ -64,7 +64,7 @@ def _exposed(scene: Scene, time: float, shutter: float) -> np.ndarray:
     if not shutter:
         return next(scene.frames([time]))
     shots = scene.frames(time + shutter * np.linspace(-0.4, 0.4, 5))
-    return ((np.sum(list(shots), axis=0, dtype=np.uint16) + 2) // 5).astype(np.uint8)
+    return ((np.stack(list(shots)).sum(axis=0, dtype=np.uint16) + 2) // 5).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,8 @@ class SyntheticSource:
                 if kind == "noise"
                 else Events.empty()
             )
+        if kind != "ideal" and rng.random() < 0.4:
+            shots = exposure_drifted(rng, shots, [0, tau, 1])
         if kind == "real" or (kind != "ideal" and rng.random() < 0.5):
             shots = cameras.photographed(rng, shots, most_noise=10)
         if rng.random() < 0.1:

@@ -1,0 +1,90 @@
+"""The shipped models, on a scene that is neither training data nor the demo."""
+
+import numpy as np
+import pytest
+
+import evfi_bench as eb
+from evfi_bench.events.sensor import noise_events
+from evfi_bench.sources.scenes import shapes
+from evfi_bench.sources.scenes.photographs import photograph
+from evfi_bench.sources.scenes.scene import Layer, Scene, pose
+
+SIZE = (100, 150)
+SCENE = Scene(
+    SIZE,
+    [
+        Layer(photograph("astronaut")[::2, ::2].copy(), lambda t: pose(6 * t, 4 * np.sin(np.pi * t))),
+        Layer(
+            photograph("coffee")[:360:6, 100:460:6].copy(),
+            lambda t: pose(14 * t, 12 * np.sin(np.pi * t)),
+            shapes.disc(60),
+        ),
+    ],
+)
+FIRST, MIDDLE, LAST = SCENE.frames([0, 0.5, 1])
+
+
+@pytest.fixture(scope="module")
+def events():
+    times = np.arange(-8, 41)
+    return eb.simulate(SCENE.frames(times / 40, grey=True), 25 * times)
+
+
+@pytest.fixture(scope="module", params=["dser", "timetracker"])
+def method(request):
+    return eb.load_method(request.param, device="cpu")
+
+
+def score(method, events, first=FIRST, last=LAST):
+    return eb.psnr(method.interpolate(first, last, events, 0, 1000, [500])[0], MIDDLE)
+
+
+def test_beats_the_training_free_methods_on_curved_motion(method, events):
+    best = max(score(eb.load_method(name), events) for name in ("flow", "event-integral", "event-flow"))
+    assert score(method, events) > best + 1.5
+
+
+def test_without_useful_events_it_stays_near_flow(method):
+    noise = noise_events(np.random.default_rng(0), SIZE, 0, 1000, 2000)
+    floor = score(eb.load_method("flow"), noise) - 1
+    assert min(score(method, eb.Events.empty()), score(method, noise)) > floor
+
+
+def test_a_change_of_exposure_does_not_blur_a_still_scene(method):
+    darker, brighter = ((MIDDLE * gain).clip(0, 255).round().astype(np.uint8) for gain in (0.85, 1.15))
+    assert score(method, eb.Events.empty(), darker, brighter) > 30
+
+
+def test_targets_do_not_affect_each_other_and_keyframes_come_back_whole(method, events):
+    frames = method.interpolate(FIRST, LAST, events, 0, 1000, [1000, 700, 500, 0])
+    assert np.array_equal(frames[2], method.interpolate(FIRST, LAST, events, 0, 1000, [500])[0])
+    assert np.array_equal(frames[0], LAST)
+    assert np.array_equal(frames[3], FIRST)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (33, 7, 1), (40, 65)])
+def test_any_size_and_grey_frames_keep_their_shape_and_level(method, shape):
+    frame = np.full(shape, 90, np.uint8)
+    stray = eb.Events([3, 4], [500.5, -2], [0, 0], [1, -1])
+    (result,) = method.interpolate(frame, frame, stray, 0, 10, [5])
+    assert (result.shape, result.dtype) == (shape, np.uint8)
+    assert np.abs(result.astype(int) - 90).max() <= 2
+
+
+def test_bad_calls_are_refused(method, events):
+    with pytest.raises(eb.EvfiError, match="one shape"):
+        method.interpolate(FIRST, LAST[1:], events, 0, 1000, [500])
+    with pytest.raises(eb.EvfiError, match="outside"):
+        method.interpolate(FIRST, LAST, events, 0, 1000, [1001])
+
+
+def test_timetracker_finds_the_true_flow_and_tracks(events):
+    method = eb.load_method("timetracker", device="cpu")
+    error = np.linalg.norm(method.flow(FIRST, LAST, events, 0, 1000) - SCENE.flows(0, [1])[0], axis=-1)
+    assert np.median(error) < 0.7
+    points = np.array([[75.0, 50], [65, 45], [25, 30], [30, 70]])
+    truth = SCENE.follow(points, 0.5, [0, 0.5, 1])[0].swapaxes(0, 1)
+    queries = np.column_stack([np.ones(4), points])
+    paths, visible = method.track([FIRST, MIDDLE, LAST], np.array([0, 500, 1000]), events, queries)
+    assert np.linalg.norm(paths - truth, axis=-1).max() < 2
+    assert visible.all()

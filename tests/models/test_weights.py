@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from evfi_bench.errors import EvfiError
+from evfi_bench.models.weights import build_network, load_weights, preset_config, shipped_weights
+
+SAMPLE = Path(__file__).with_name("weights-v1.safetensors")
+
+
+def rewritten(folder, tensors=None, **changes):
+    path, info = folder / "changed.safetensors", load_weights(SAMPLE, "dser")[1].model_dump() | changes
+    save_file(load_file(SAMPLE) | (tensors or {}), path, {"evfi_bench": json.dumps(info)})
+    return path
+
+
+def test_the_first_format_opens():
+    network, info = load_weights(SAMPLE, "dser")
+    assert (info.format_version, info.history[0]["steps"]) == (1, 1)
+    assert torch.equal(network.state_dict()["unpool.weight"], load_file(SAMPLE)["unpool.weight"].float())
+
+
+def test_the_paper_dser_has_the_papers_size_and_none_of_our_additions():
+    with torch.device("meta"):
+        network = build_network("dser", preset_config("dser", "paper"))
+
+    def millions(module):
+        return sum(weight.numel() for weight in module.parameters()) / 1e6
+
+    assert millions(network) == pytest.approx(44.8, rel=0.01)
+    assert millions(network.reconstruct) == pytest.approx(19.81, abs=0.03)
+    assert (network.config.bins, network.config.pack, network.config.cue_count) == (8, 1, 0)
+
+
+@pytest.mark.parametrize("model", ["dser", "timetracker"])
+def test_shipped_weights_are_small_and_of_the_compact_preset(model):
+    assert shipped_weights(model).stat().st_size < 8e6
+    assert load_weights(shipped_weights(model), model)[1].config == preset_config(model, "compact")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "Upgrade evfi-bench"),
+        ({"model": "timetracker"}, "for timetracker, not dser"),
+        ({"tensors": {"unpool.bias": torch.zeros(1)}}, "1 tensors differ, starting with unpool.bias"),
+        ({"tensors": {"unpool.bias": torch.full((8,), torch.nan)}}, "not finite"),
+        ({"config": {"colour": 1}}, "colour: unknown key"),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(tmp_path, changes, message):
+    with pytest.raises(EvfiError, match=f"changed.safetensors.*{message}"):
+        load_weights(rewritten(tmp_path, **changes), "dser")
+
+
+def test_a_pickle_is_refused_and_a_config_cannot_name_code(tmp_path):
+    torch.save({}, tmp_path / "other.pth")
+    with pytest.raises(EvfiError, match="not a weights file"):
+        load_weights(tmp_path / "other.pth", "dser")
+    with pytest.raises(EvfiError, match="tracker"):
+        load_weights(shipped_weights("timetracker"), "timetracker", {"tracker": "module:Class"})
