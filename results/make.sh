@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Remakes the reference runs and their tables. Usage, from the repository's root: results/make.sh SAMPLES
+set -euo pipefail
+samples=$1
+export EVFI_BENCH_DATA=runs/reference-data EVFI_BENCH_RESULTS=results/reference
+
+evfi-bench build video --source "$samples/val" --fps 24 --name val
+evfi-bench build hsergb --source "$samples/sensors/hsergb"
+evfi-bench build bsergb --source "$samples/sensors/bsergb"
+
+evfi-bench run --method all --dataset val
+evfi-bench run --method all --dataset hsergb --skip 7
+evfi-bench run --method all --dataset bsergb --skip 3
+evfi-bench table --out results/interpolation.md
+evfi-bench table --out results/interpolation.tex
+
+export EVFI_BENCH_RESULTS=runs/reference-demo
+evfi-bench run --method all --dataset demo --task tracking
+evfi-bench run --method all --dataset demo --task flow
+evfi-bench table --out results/tracking-and-flow.md

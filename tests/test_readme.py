@@ -1,0 +1,49 @@
+"""The README's main job, as a new user runs it."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+DOCUMENTS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "results/README.md"]
+
+
+def evfi_bench(arguments, folder):
+    command = [sys.executable, "-m", "evfi_bench", *arguments.split()]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_first_command_scores_both_models_from_an_empty_folder(tmp_path):
+    folder = tmp_path / "résultats de l'essai"
+    folder.mkdir()
+    arguments = re.search(r"\.venv/bin/evfi-bench (.*)", DOCUMENTS[0].read_text(encoding="utf-8"))[1]
+    printed = evfi_bench(arguments, folder)
+    assert "Ours (DSER)" in printed
+    assert "Ours (TimeTracker)" in printed
+    if shutil.which("pdflatex"):
+        latex = ["pdflatex", "-halt-on-error", "results/table.tex"]
+        subprocess.run(latex, cwd=folder, check=True, capture_output=True)
+
+    results = json.loads(evfi_bench("run --method ours,event-flow --json", folder))
+    scores = {(result["method"], result["skip"]): result["psnr"] for result in results}
+    for model in ("dser", "timetracker"):
+        for skip in (3, 7):
+            assert scores[model, skip] > scores["event-flow", skip] + 1
+
+
+@pytest.mark.parametrize("document", DOCUMENTS, ids=lambda path: path.name)
+def test_links_lead_to_files_and_headings(document):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", document.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        target = document.parent / name if name else document
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
