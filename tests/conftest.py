@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# As the command does: on a busy machine, spinning torch threads would stall the tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 
 @pytest.fixture(scope="session")
 def samples():
