@@ -63,20 +63,23 @@ def to_linear(log: np.ndarray) -> np.ndarray:
 
 
 class Integral:
-    """One window's share of the work. The greys are in 0..1; `total` is each pixel's polarity sum."""
+    """One window's share of the work. The greys are in 0..1; `total` is each pixel's polarity sum.
+
+    `pixels` is each event's flat pixel index, or -1 outside the frame.
+    """
 
     def __init__(
-        self, grey0: np.ndarray, grey1: np.ndarray, events: Events, total: np.ndarray, t0_us: int, t1_us: int
+        self,
+        grey0: np.ndarray,
+        grey1: np.ndarray,
+        events: Events,
+        pixels: np.ndarray,
+        total: np.ndarray,
+        t0_us: int,
+        t1_us: int,
     ) -> None:
         self.grey0, self.grey1, self.log0, self.log1 = grey0, grey1, _log(grey0), _log(grey1)
-        self._events, self._t0_us, self._t1_us = events, t0_us, t1_us
-        height, width = grey0.shape
-        x, y = (
-            np.rint(axis).astype(np.int32) if axis.dtype.kind == "f" else axis
-            for axis in (events.x, events.y)
-        )
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        self._pixels = np.where(inside, y.astype(np.int32) * width + x, -1)
+        self._events, self._pixels, self._t0_us, self._t1_us = events, pixels, t0_us, t1_us
 
         count, first, second = self._nearest(slice(None), t0_us, backwards=False)
         _, last, second_last = self._nearest(slice(None), t1_us, backwards=True)

@@ -75,16 +75,21 @@ class Window:
     def integral(self) -> Integral:
         grey0, grey1 = self.greys
         total = voxel_grid(self.events, 1, self.size)[0]
-        return Integral(grey0 / 255, grey1 / 255, self.events, total, self.t0_us, self.t1_us)
+        return Integral(grey0 / 255, grey1 / 255, self.events, self.pixels, total, self.t0_us, self.t1_us)
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """Each event's nearest pixel as a flat index, or -1 outside the frame."""
+        height, width = self.size
+        x, y = np.rint(self.events.x).astype(np.int32), np.rint(self.events.y).astype(np.int32)
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        return np.where(inside, y * width + x, -1)
 
     @cached_property
     def fired(self) -> np.ndarray:
         """uint8 (H, W): 1 where a pixel has any event."""
-        height, width = self.size
-        x, y = np.rint(self.events.x).astype(np.int32), np.rint(self.events.y).astype(np.int32)
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         fired = np.zeros(self.size, np.uint8)
-        fired[y[inside], x[inside]] = 1
+        fired.ravel()[self.pixels[self.pixels >= 0]] = 1
         return fired
 
     @cached_property

@@ -154,7 +154,7 @@ class TimeTracker(Network):
             frame = fused + self.residual(self.refine(join(*images), extra)).float()
 
         tracks = encoded.tracks
-        stages = {"coarse": fused, "later": later, "passes": tracks.passes, "visibility": tracks.visibility}
+        stages = {"coarse": fused, "passes": tracks.passes, "visibility": tracks.visibility}
         return Prediction(frame, flows, stages | ({"reference": estimate} if cues else {}))
 
     def _optimise_motion(
