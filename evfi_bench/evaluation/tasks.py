@@ -18,7 +18,7 @@ from evfi_bench.evaluation.protocols import Plan, Window
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.scoring import Scoring
 from evfi_bench.events.stream import Events
-from evfi_bench.events.threads import map_threads
+from evfi_bench.events.threads import run_together
 from evfi_bench.store.reader import Sequence
 from evfi_bench.store.truth import Tracks
 
@@ -67,7 +67,7 @@ class Interpolation(Task):
         wanted = (window.start, window.stop, *outer, *window.targets)
         reads: list[Callable[[], Any]] = [partial(self.events, sequence, t0_us, t1_us)]
         reads += [partial(self._frame, sequence, index) for index in wanted]
-        events, *frames = map_threads(lambda read: read(), reads)
+        events, *frames = run_together(reads)
         self._last_keyframe = (window.sequence, window.stop), frames[1]
         keyframes, truth = frames[: 2 + len(outer)], frames[2 + len(outer) :]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -62,6 +62,11 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     for helper in started:
         helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def run_together(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Each job's result. Put the longest first."""
+    return map_threads(lambda job: job(), jobs)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -13,8 +13,10 @@ from isal import igzip_lib, isal_zlib
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
+from evfi_bench.events.threads import map_threads, spans
 
 CHUNK_EVENTS = 32_768
+_CHUNKS_PER_THREAD = 4
 _MAX_GAP_US = 2**32 - 1
 # `address` is 2 * (y * width + x) + (p > 0). Fractional coordinates take x, y and p instead.
 _DTYPES = {"dt_us": "<u4", "address": "<u4", "x": "<f4", "y": "<f4", "p": "i1"}
@@ -29,6 +31,7 @@ def _deflate(column: np.ndarray) -> bytes:
 
 
 def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) -> np.ndarray:
+    """The chunk's byte planes."""
     width = np.dtype(dtype).itemsize
     _, packed = column.read_direct_chunk((chunk * length,))
     raw = b""
@@ -37,8 +40,7 @@ def _inflate(column: h5py.h5d.DatasetID, chunk: int, length: int, dtype: str) ->
         raw = igzip_lib.decompress(packed, igzip_lib.DECOMP_ZLIB, bufsize=length * width)
     if len(raw) != length * width:
         raise ValueError(f"event chunk {chunk} fails its checksum")
-    planes = np.frombuffer(raw, np.uint8).reshape(width, 1, length)
-    return cv2.merge(list(planes)).reshape(-1).view(dtype)
+    return np.frombuffer(raw, np.uint8).reshape(width, length)
 
 
 class EventWriter:
@@ -150,34 +152,33 @@ class EventReader:
         if not chunks or t1_us <= t0_us:
             return Events.empty()
         position = np.int16 if "address" in self._columns else np.float32
-        t_us, x, y, p = (
-            np.empty(len(chunks) * self._length, dtype) for dtype in (np.int64, position, position, np.int8)
-        )
-        filled = 0
-        for chunk in chunks:
-            times = self._times(chunk)
-            kept = slice(*np.searchsorted(times, [t0_us, t1_us], side="right"))
-            out = slice(filled, filled + kept.stop - kept.start)
-            t_us[out] = times[kept]
-            self._fill_positions(chunk, kept, x[out], y[out], p[out])
-            filled = out.stop
-        return Events.unchecked(t_us[:filled], x[:filled], y[:filled], p[:filled])
+        columns = [
+            np.empty((len(chunks), self._length), dtype) for dtype in (np.int64, position, position, np.int8)
+        ]
 
-    def _read(self, name: str, chunk: int) -> np.ndarray:
-        return _inflate(self._columns[name], chunk, self._length, _DTYPES[name])
+        def decode(part: slice) -> None:
+            for chunk, *rows in zip(chunks[part], *(column[part] for column in columns), strict=True):
+                self._decode(chunk, *rows)
 
-    def _times(self, chunk: int) -> np.ndarray:
-        times = self._read("dt_us", chunk)[: self._count - chunk * self._length].astype(np.int64)
-        times[0] = self._chunk_t_us[chunk]
-        return np.cumsum(times, out=times)
+        map_threads(decode, spans(len(chunks), at_least=_CHUNKS_PER_THREAD))
+        stored = self._count - chunks.start * self._length
+        return Events.unchecked(*(column.reshape(-1)[:stored] for column in columns)).between(t0_us, t1_us)
 
-    def _fill_positions(self, chunk: int, kept: slice, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
-        if "address" not in self._columns:
-            x[:], y[:], p[:] = (self._read(name, chunk)[kept] for name in "xyp")
-            return
-        address = self._read("address", chunk)[kept]
-        pixel = address >> 1
-        row = pixel // np.uint32(self._width)
-        y[:] = row
-        x[:] = pixel - row * np.uint32(self._width)
-        p[:] = (address.astype(np.int8) & 1) * 2 - 1
+    def _decode(self, chunk: int, t_us: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
+        # Imported here, so that opening a dataset does not wait for numba.
+        from evfi_bench.store.event_kernels import join_planes, split_addresses, sum_gaps
+
+        planes = {
+            name: _inflate(column, chunk, self._length, _DTYPES[name])
+            for name, column in self._columns.items()
+        }
+        words = np.empty(self._length, np.uint32)
+        join_planes(planes["dt_us"], words)
+        sum_gaps(words, self._chunk_t_us[chunk], t_us)
+        if "address" in planes:
+            join_planes(planes["address"], words)
+            split_addresses(words, self._width, x, y, p)
+        else:
+            join_planes(planes["x"], x.view(np.uint32))
+            join_planes(planes["y"], y.view(np.uint32))
+            p[:] = planes["p"][0].view(np.int8)

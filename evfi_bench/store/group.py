@@ -64,8 +64,8 @@ class SequenceGroup:
             raise ValueError(f"frame {position} fails its checksum")
         return encoded
 
-    def frame(self, position: int) -> np.ndarray:
-        pixels = decode_image(self.encoded_frame(position))
+    def frame(self, position: int, up_to: tuple[int, int] | None = None) -> np.ndarray:
+        pixels = decode_image(self.encoded_frame(position), up_to)
         if pixels is None:
             raise ValueError(f"frame {position} does not decode")
         return pixels

@@ -41,7 +41,13 @@ class _OpenGroups:
 
 
 def _open_group(path: Path, position: int, digest: str, _process: int) -> SequenceGroup:
-    group = SequenceGroup.open(h5py.File(path, "r", locking=False)[str(position)])
+    try:
+        # HDF5 refuses to open a file in two ways at once, so this is the way of a user's own h5py.File.
+        file = h5py.File(path, "r")
+    except OSError:
+        # Some network file systems have no locks. A shard never changes, so it needs none.
+        file = h5py.File(path, "r", locking=False)
+    group = SequenceGroup.open(file[str(position)])
     if group.index["digest"] != digest:
         raise ValueError(f"it holds other content than {MANIFEST_FILE} lists")
     return group
@@ -102,6 +108,14 @@ class Sequence:
         position = range(self._frame_count)[position]
         with self._reading() as group:
             return group.encoded_frame(position)
+
+    def cropped_frame(self, position: int, top: int, left: int, size: tuple[int, int]) -> np.ndarray:
+        """The part of `frames[position]` from that corner on, for less work than the whole."""
+        position, bottom, right = range(self._frame_count)[position], top + size[0], left + size[1]
+        if min(top, left) < 0 or min(size) < 1:
+            raise EvfiError(f"A crop needs a corner in the frame and a size, not {(top, left)} and {size}.")
+        with self._reading() as group:
+            return group.frame(position, (bottom, right))[top:bottom, left:right]
 
     def _frame(self, position: int) -> np.ndarray:
         with self._reading() as group:

@@ -1,13 +1,17 @@
 """A built dataset as a torch Dataset, for training other people's models."""
 
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
+from evfi_bench.events.threads import run_together, set_threads
 from evfi_bench.events.voxel import voxel_grid
 from evfi_bench.store.reader import open_dataset
 
@@ -49,6 +53,9 @@ class InterpolationDataset(torch.utils.data.Dataset):
         return int(self._first_items[-1])
 
     def __getitem__(self, item: int) -> dict[str, Any]:
+        if torch.utils.data.get_worker_info():
+            # The loader's other workers have the other cores.
+            set_threads(1)
         item = range(len(self))[item]
         number = int(self._first_items.searchsorted(item, side="right")) - 1
         sequence = self._sequences[number]
@@ -56,21 +63,32 @@ class InterpolationDataset(torch.utils.data.Dataset):
         start = window * self.stride
         indices = {"frame0": start, "target": start + step + 1, "frame1": start + self.skip + 1}
         t0_us, t_us, t1_us = sequence.t_us[list(indices.values())].tolist()
-        height, width = size = self.crop or sequence.size
+        size = self.crop or sequence.size
         top, left = (
             int(torch.randint(side - kept + 1, ())) for side, kept in zip(sequence.size, size, strict=True)
         )
-        t, x, y, p = sequence.events(t0_us, t1_us).columns
-        events = Events.unchecked(t, x - np.int16(left), y - np.int16(top), p)
-        sample: dict[str, Any] = {
-            key: _as_tensor(sequence.frames[index][top : top + height, left : left + width])
-            for key, index in indices.items()
-        }
-        for key, span_us in (("events_before", (t0_us, t_us)), ("events_after", (t_us, t1_us))):
-            sample[key] = torch.from_numpy(voxel_grid(events.between(*span_us), self.bins, size, span_us))
+
+        def frame(index: int) -> torch.Tensor:
+            return _as_tensor(sequence.cropped_frame(index, top, left, size))
+
+        def grids() -> list[torch.Tensor]:
+            t, x, y, p = sequence.events(t0_us, t1_us).columns
+            events = Events.unchecked(t, x - np.int16(left), y - np.int16(top), p)
+            spans = (t0_us, t_us), (t_us, t1_us)
+            return [
+                torch.from_numpy(voxel_grid(events.between(*span), self.bins, size, span)) for span in spans
+            ]
+
+        (before, after), *frames = run_together(
+            [grids, *(partial(frame, index) for index in indices.values())]
+        )
+        sample = dict(zip(indices, frames, strict=True)) | {"events_before": before, "events_after": after}
         fraction = torch.tensor((t_us - t0_us) / (t1_us - t0_us))
         return sample | {"fraction": fraction, "sequence": sequence.name, "index": indices["target"]}
 
 
 def _as_tensor(frame: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(frame).permute(2, 0, 1).expand(3, -1, -1).contiguous() / 255
+    planes = np.empty((3, *frame.shape[:2]), np.float32)
+    for plane, channel in zip(planes, cycle(cv2.split(frame))):
+        np.divide(channel, np.float32(255), out=plane)
+    return torch.from_numpy(planes)

@@ -3,6 +3,7 @@ import json
 import multiprocessing
 import pickle
 
+import h5py
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
 from evfi_bench.store import event_columns
 from evfi_bench.store.event_columns import CHUNK_EVENTS
+from evfi_bench.store.event_kernels import split_addresses
 from evfi_bench.store.reader import DamagedShard, built_datasets, find_dataset, open_dataset
 from evfi_bench.store.truth import Flow, Tracks
 from tests.store.helpers import random_events, random_frames, write_dataset
@@ -30,13 +32,35 @@ def test_frames_come_back_bit_for_bit(tmp_path, channels):
     assert len(sequence.events()) == 0
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_crop_is_that_part_of_the_frame(tmp_path, channels):
+    frames = random_frames(2, channels=channels)
+    sequence = one_sequence(tmp_path, frames=frames)
+    for top, left, height, width in np.random.default_rng(0).integers(
+        [0, 0, 1, 1], [12, 16, 14, 18], (30, 4)
+    ):
+        expected = frames[1][top : top + height, left : left + width]
+        assert np.array_equal(sequence.cropped_frame(-1, top, left, (height, width)), expected)
+    with pytest.raises(EvfiError, match="corner in the frame"):
+        sequence.cropped_frame(0, -1, 0, (2, 2))
+
+
+@pytest.mark.parametrize("ours_first", [False, True])
+def test_a_shard_can_be_open_in_h5py_at_the_same_time(tmp_path, ours_first):
+    sequence = one_sequence(tmp_path)
+    if ours_first:
+        assert len(sequence.t_us) == 5
+    with h5py.File(sequence.shard_path) as file:
+        assert file["0/frames"][:].tobytes().startswith(sequence.encoded_frame(0))
+
+
 def test_frames_longer_than_the_write_buffer(tmp_path):
     frames = random_frames(12, size=(400, 400))
     assert np.array_equal(list(one_sequence(tmp_path, frames=frames).frames), frames)
 
 
 @pytest.mark.parametrize("fractional", [False, True])
-@pytest.mark.parametrize("count", [1, CHUNK_EVENTS, 3 * CHUNK_EVENTS + 17])
+@pytest.mark.parametrize("count", [1, CHUNK_EVENTS, 9 * CHUNK_EVENTS + 17])
 def test_any_window_equals_a_plain_mask(tmp_path, count, fractional):
     # So few distinct times that runs of one timestamp cross chunk borders.
     events = random_events(count, span_us=(-20, 20), fractional=fractional)
@@ -45,6 +69,14 @@ def test_any_window_equals_a_plain_mask(tmp_path, count, fractional):
     assert sequence.events() == events
     for t0, t1 in np.random.default_rng(1).integers(-25, 25, (60, 2)):
         assert sequence.events(t0, t1) == events[(events.t_us > t0) & (events.t_us <= t1)]
+
+
+@pytest.mark.parametrize("width", [1, 49, 1279, 8191, 32767])
+def test_addresses_split_exactly_at_the_ends_of_every_row(width):
+    y, x = np.repeat(np.arange(32767), 2), np.tile([0, width - 1], 32767)
+    found = Events.empty(len(y))
+    split_addresses((2 * (y * width + x) + y % 2).astype(np.uint32), width, found.x, found.y, found.p)
+    assert np.array_equal([found.x, found.y, found.p], [x, y, y % 2 * 2 - 1])
 
 
 def test_a_window_inflates_only_its_own_chunks(tmp_path, monkeypatch):

@@ -60,7 +60,7 @@ class StoredSource:
         top, left = (int(rng.integers(max(side - crop, 0) + 1)) for side in sequence.size)
 
         def cut(index: int) -> np.ndarray:
-            frame = sequence.frames[index][top : top + crop, left : left + crop]
+            frame = sequence.cropped_frame(index, top, left, (crop, crop))
             # Padding repeats the edge, as at inference: no events explain it, so it must not move.
             frame = np.pad(
                 frame, ((0, crop - frame.shape[0]), (0, crop - frame.shape[1]), (0, 0)), mode="edge"
