@@ -65,16 +65,22 @@ def map_tasks(
     workers = min(workers or available_cores(), len(tasks))
     if workers <= 1:
         return enumerate(map(function, tasks))
-    return map_on_pool(function, tasks, workers)
+    return _on_cores(function, tasks, workers)
+
+
+def _on_cores(
+    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Iterator[tuple[int, Result]]:
+    # A generator, so that the threads are counted at the moment when the workers start.
+    yield from map_on_pool(function, tasks, workers, _quickest_safe_start())
 
 
 def map_on_pool(
-    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int, start_method: str = "spawn"
 ) -> Iterator[tuple[int, Result]]:
-    # Forking a process that has started torch's or numba's threads can hang.
-    context = multiprocessing.get_context("spawn")
     threads = max(available_cores() // workers, 1)
     others = set(multiprocessing.active_children())
+    context = multiprocessing.get_context(start_method)
     with ProcessPoolExecutor(workers, context, _start_worker, (threads,)) as pool:
         try:
             with _interrupts_held():
@@ -91,6 +97,12 @@ def map_on_pool(
             for process in set(multiprocessing.active_children()) - others:
                 process.terminate()
             raise
+
+
+def _quickest_safe_start() -> str:
+    """A fork spares each worker its imports, but can hang if the process has other threads."""
+    threads = list(Path("/proc/self/task").glob("*"))
+    return "fork" if len(threads) == 1 else "spawn"
 
 
 @contextmanager

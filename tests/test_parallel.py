@@ -1,5 +1,8 @@
 import os
+import subprocess
+import sys
 import time
+from textwrap import dedent
 
 import pytest
 
@@ -20,6 +23,28 @@ def test_an_error_stops_the_other_tasks():
 def test_a_dead_worker_is_one_clear_error():
     with pytest.raises(EvfiError, match="worker process died"):
         list(map_tasks(os._exit, [1, 1], workers=2))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_are_forked_only_from_a_process_with_no_other_thread(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        dedent("""
+        import multiprocessing, sys, threading
+        from evfi_bench.parallel import map_tasks
+
+        def kind(_):
+            return type(multiprocessing.current_process()).__name__
+
+        if __name__ == "__main__":
+            results = map_tasks(kind, [0, 1], workers=2)
+            if sys.argv[1:]:
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+            print(dict(results)[0])
+        """)
+    )
+    for arguments, kind in (([], "ForkProcess"), (["threaded"], "SpawnProcess")):
+        assert subprocess.check_output([sys.executable, script, *arguments], text=True).strip() == kind
 
 
 def test_no_workers_is_refused():

@@ -85,11 +85,12 @@ def _run(
 ) -> tuple[list[Shard], list[Failure]]:
     results = {}
     finishing = map_tasks(build_shard, tasks, workers, scheduler)
-    with progress_bar() as progress:
+    # A thread would rule out forking the workers.
+    with progress_bar(ticking=False) as progress:
         bar = progress.add_task(f"Building {name}", total=sum(len(task.clips) for task in tasks))
         for index, result in finishing:
             results[index] = result
-            progress.advance(bar, len(tasks[index].clips))
+            progress.update(bar, advance=len(tasks[index].clips), refresh=True)
     ordered = [results[index] for index in range(len(tasks))]
     return [shard for shard, _ in ordered if shard], [
         failure for _, failures in ordered for failure in failures

@@ -64,15 +64,21 @@ class Loaded:
 
 
 @contextmanager
-def foreign_code(doing: str) -> Iterator[None]:
-    """Keep a method's prints out of the results on stdout, and turn whatever it raises into a failure."""
+def blamed_on(doing: str) -> Iterator[None]:
+    """Turn whatever is raised into one method's failure."""
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        yield
     except Unsupported:
         raise
     except (Exception, SystemExit) as error:
         raise MethodFailure(f"{doing}: {_explain(error)}") from error
+
+
+@contextmanager
+def foreign_code(doing: str) -> Iterator[None]:
+    """`blamed_on`, with a method's prints kept out of the results on stdout."""
+    with blamed_on(doing), redirect_stdout(sys.stderr):
+        yield
 
 
 def load_entrant(entrant: Entrant) -> Loaded:

@@ -2,56 +2,92 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
+from evfi_bench.errors import EvfiError
 from evfi_bench.evaluation import machine
-from evfi_bench.evaluation.entrants import Loaded, foreign_code
+from evfi_bench.evaluation.entrants import Loaded, blamed_on, foreign_code
 from evfi_bench.evaluation.metrics import to_uint8
 from evfi_bench.evaluation.predictions import SavedPredictions, frame_path, save_frame
 from evfi_bench.evaluation.protocols import Plan, Window
 from evfi_bench.evaluation.records import Run, WindowRecord
 from evfi_bench.evaluation.tasks import TASKS, Problem, Task, quantise
+from evfi_bench.events.threads import map_threads
+
+# Quick windows are taken several at a time, which keeps every core busy. These bound the memory of a round.
+_ROUND_SECONDS, _MOST_WINDOWS_A_ROUND = 0.1, 12
+
+
+class _Answered(NamedTuple):
+    window: Window
+    truth: Any
+    answer: Any
+    cost: dict[str, Any]
 
 
 def score_windows(
     loaded: Loaded, plan: Plan, run: Run, windows: Sequence[Window], save_to: Path | None = None
 ) -> Iterator[WindowRecord]:
-    """The next window is read while this one is scored.
+    """In rounds: read on every core, run the method alone, score on every core.
 
-    On a GPU it is read during inference too. On a CPU that would take cores from the method being timed.
+    On a GPU the next round is read during inference. On a CPU that would take cores from the timed method.
     """
-    if not windows:
-        return
-    task = TASKS[plan.protocol.task](plan, run, loaded)
-    device = loaded.identity.device
+    task, device = TASKS[plan.protocol.task](plan, run, loaded), loaded.identity.device
+    done, count, ahead = 0, 1, None
     with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(task.read, windows[0])
-        for number, (window, following) in enumerate(zip(windows, [*windows[1:], None], strict=True)):
+        while done < len(windows):
+            started = perf_counter()
+            with blamed_on(_place(windows[done])):
+                problems = ahead.result() if ahead else task.read_all(windows[done : done + count])
+            current, done = windows[done : done + len(problems)], done + len(problems)
+            if device != "cpu":
+                ahead = reader.submit(task.read_all, windows[done : done + count])
+            yield from _round(task, current, problems, windows[0], save_to)
+            del problems
+            fitting = int(len(current) * _ROUND_SECONDS / (perf_counter() - started))
+            count = max(1, min(fitting, _MOST_WINDOWS_A_ROUND))
+
+
+def _round(
+    task: Task, windows: Sequence[Window], problems: list[Problem], first: Window, save_to: Path | None
+) -> Iterator[WindowRecord]:
+    """A failure is raised after the records of the windows before it."""
+    answered, failures = [], []
+    for window, problem in zip(windows, problems, strict=True):
+        try:
             with foreign_code(_place(window)):
-                problem = ahead.result()
                 _warm_up(task, window, problem)
-                if number == 0:
-                    machine.reset_peak_memory(device)
-                if following and device != "cpu":
-                    ahead = reader.submit(task.read, following)
+                if window == first:
+                    machine.reset_peak_memory(task.loaded.identity.device)
                 answer, cost = _timed(task, window, problem)
-                if following and device == "cpu":
-                    ahead = reader.submit(task.read, following)
-                samples = task.score(window, answer, problem.truth)
-            if save_to is not None:
-                for index, frame in zip(window.targets, answer, strict=True):
-                    saved = to_uint8(quantise(frame, run.scoring.quantisation))
-                    save_frame(frame_path(save_to, window.sequence, index), saved)
-            size = plan.dataset[window.sequence].size
-            yield {
-                "sequence": window.sequence,
-                "start": window.start,
-                "size": size,
-                **cost,
-                "samples": samples,
-            }
+        except EvfiError as error:
+            failures.append(error)
+            break
+        # A method may write its next answer into the same arrays.
+        answered.append(_Answered(window, problem.truth, deepcopy(answer) if windows[1:] else answer, cost))
+    for outcome in [*map_threads(partial(_record, task, save_to), answered), *failures]:
+        if isinstance(outcome, EvfiError):
+            raise outcome
+        yield outcome
+
+
+def _record(task: Task, save_to: Path | None, answered: _Answered) -> WindowRecord | EvfiError:
+    window, truth, answer, cost = answered
+    try:
+        with blamed_on(_place(window)):
+            samples = task.score(window, answer, truth)
+    except EvfiError as error:
+        return error
+    if save_to is not None:
+        for index, frame in zip(window.targets, answer, strict=True):
+            saved = to_uint8(quantise(frame, task.run.scoring.quantisation))
+            save_frame(frame_path(save_to, window.sequence, index), saved)
+    size = task.plan.dataset[window.sequence].size
+    return {"sequence": window.sequence, "start": window.start, "size": size, **cost, "samples": samples}
 
 
 def _warm_up(task: Task, window: Window, problem: Problem) -> None:

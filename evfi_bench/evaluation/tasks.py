@@ -1,9 +1,10 @@
 """For each task: what is read for a window, how the method is called, and how its answer is scored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,13 @@ from evfi_bench.evaluation.protocols import Plan, Window
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.scoring import Scoring
 from evfi_bench.events.stream import Events
-from evfi_bench.events.threads import run_together
+from evfi_bench.events.threads import map_threads, run_together
 from evfi_bench.store.reader import Sequence
 from evfi_bench.store.truth import Tracks
 
 Sample = dict[str, Any]
+# A sequence's name and a position in it.
+FrameKey = tuple[str, int]
 
 
 @dataclass
@@ -41,6 +44,9 @@ class Task(ABC):
     @abstractmethod
     def read(self, window: Window) -> Problem: ...
 
+    def read_all(self, windows: Iterable[Window]) -> list[Problem]:
+        return map_threads(self.read, list(windows))
+
     @abstractmethod
     def predict(self, window: Window, *arguments: Any, **options: Any) -> Any:
         """The method's answer as NumPy arrays."""
@@ -55,21 +61,46 @@ class Task(ABC):
 
 
 class Interpolation(Task):
-    # The end of one window is the start of the next, and is decoded once.
-    _last_keyframe: tuple[tuple[str, int], np.ndarray] | None = None
+    def __init__(self, plan: Plan, run: Run, loaded: Loaded) -> None:
+        super().__init__(plan, run, loaded)
+        # The end of one window is the start of the next, and is decoded once.
+        self._last_keyframe: dict[FrameKey, np.ndarray] = {}
 
     def read(self, window: Window) -> Problem:
-        sequence = self.plan.dataset[window.sequence]
-        t0_us, t1_us, *targets_us = sequence.t_us[[window.start, window.stop, *window.targets]].tolist()
-        outer = (
-            outer_keyframes(window, len(sequence.frames)) if self.loaded.identity.needs_outer_frames else ()
+        return self.read_all([window])[0]
+
+    def read_all(self, windows: Iterable[Window]) -> list[Problem]:
+        wanted, dataset = {window: self._frame_keys(window) for window in windows}, self.plan.dataset
+        unread = list(
+            {key: None for keys in wanted.values() for key in keys if key not in self._last_keyframe}
         )
-        wanted = (window.start, window.stop, *outer, *window.targets)
-        reads: list[Callable[[], Any]] = [partial(self.events, sequence, t0_us, t1_us)]
-        reads += [partial(self._frame, sequence, index) for index in wanted]
-        events, *frames = run_together(reads)
-        self._last_keyframe = (window.sequence, window.stop), frames[1]
-        keyframes, truth = frames[: 2 + len(outer)], frames[2 + len(outer) :]
+        results = run_together(
+            [partial(self._window_events, window) for window in wanted]
+            + [partial(getitem, dataset[name].frames, index) for name, index in unread]
+        )
+        frames = self._last_keyframe | dict(zip(unread, results[len(wanted) :], strict=True))
+        self._last_keyframe = {keys[1]: frames[keys[1]] for keys in list(wanted.values())[-1:]}
+        return [
+            self._problem(window, events, [frames[key] for key in keys])
+            for (window, keys), events in zip(wanted.items(), results, strict=False)
+        ]
+
+    def _frame_keys(self, window: Window) -> list[FrameKey]:
+        """The keyframes, then the targets."""
+        count = len(self.plan.dataset[window.sequence].frames)
+        outer = outer_keyframes(window, count) if self.loaded.identity.needs_outer_frames else ()
+        return [(window.sequence, index) for index in (window.start, window.stop, *outer, *window.targets)]
+
+    def _times_us(self, window: Window) -> list[int]:
+        """Of both keyframes, then of the targets."""
+        return self.plan.dataset[window.sequence].t_us[[window.start, window.stop, *window.targets]].tolist()
+
+    def _window_events(self, window: Window) -> Events:
+        return self.events(self.plan.dataset[window.sequence], *self._times_us(window)[:2])
+
+    def _problem(self, window: Window, events: Events, frames: list[np.ndarray]) -> Problem:
+        t0_us, t1_us, *targets_us = self._times_us(window)
+        keyframes, truth = frames[: -len(targets_us)], frames[-len(targets_us) :]
 
         def inputs() -> tuple[tuple[Any, ...], dict[str, Any]]:
             frame0, frame1, *others = (frame.copy() for frame in keyframes)
@@ -88,22 +119,16 @@ class Interpolation(Task):
         return frames
 
     def score(self, window: Window, answer: list[np.ndarray], truth: list[np.ndarray]) -> list[Sample]:
-        t_us = self.plan.dataset[window.sequence].t_us
-        t0_us, t1_us = int(t_us[window.start]), int(t_us[window.stop])
+        t0_us, t1_us, *targets_us = self._times_us(window)
         return [
             {
                 "frame": index,
-                "t_us": int(t_us[index]),
-                "position": (int(t_us[index]) - t0_us) / (t1_us - t0_us),
+                "t_us": t_us,
+                "position": (t_us - t0_us) / (t1_us - t0_us),
                 **frame_scores(frame, true, self.run.scoring, self.run.metrics, self.loaded.identity.device),
             }
-            for index, frame, true in zip(window.targets, answer, truth, strict=True)
+            for index, t_us, frame, true in zip(window.targets, targets_us, answer, truth, strict=True)
         ]
-
-    def _frame(self, sequence: Sequence, index: int) -> np.ndarray:
-        if self._last_keyframe and self._last_keyframe[0] == (sequence.name, index):
-            return self._last_keyframe[1]
-        return sequence.frames[index]
 
 
 class Tracking(Task):

@@ -138,6 +138,17 @@ def test_a_method_cannot_spoil_the_frames_of_later_windows():
     assert run_json("--method", name, "--skip", "1")[0]["psnr"] == decibels(10)
 
 
+def test_a_method_may_reuse_its_output_array_and_a_failure_keeps_the_frames_before_it():
+    ramp_dataset(counts=[81], step=3)
+    body = "self.out[:] = frame0 + 3 - frame0 // 6 % 2; return [self.out[:, : 20 - (t0_us >= LAST)]]"
+    extra = "out = np.zeros((16, 20, 3), np.uint8)"
+    (whole,) = run_json("--method", write_method(body.replace("LAST", "1e9"), extra=extra), "--skip", "1")
+    assert whole["psnr"] == pytest.approx((100 + 20 * np.log10(255)) / 2)
+    (failed,) = run_json("--method", write_method(body.replace("LAST", "60000"), extra=extra), "--skip", "1")
+    assert (failed["status"], failed["frames"]) == ("failed", 30)
+    assert "frames 60 to 62" in failed["reason"]
+
+
 def test_a_slow_first_call_is_not_timed(monkeypatch):
     ramp_dataset()
     name = write_method(

@@ -1,5 +1,8 @@
 """`evfi-bench build`."""
 
+import json
+import os
+import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,6 +10,7 @@ import typer
 from typer import Option
 
 from evfi_bench.cli.options import DATA_DIR, AsJson, DataDir, Device
+from evfi_bench.cli.start_up import preload
 from evfi_bench.errors import EvfiError
 
 if TYPE_CHECKING:
@@ -51,8 +55,9 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Convert a dataset, video or recording to HDF5, simulating events where it has none."""
-    import json
-
+    # A build gives BLAS no work, and without its threads the workers can be forked.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    preload("evfi_bench.build.engine")
     from evfi_bench.build.engine import build_dataset
     from evfi_bench.build.recipe import load_recipe
     from evfi_bench.progress import console
@@ -97,8 +102,6 @@ def build(
 
 
 def _key_and_value(change: str) -> tuple[str, Any]:
-    import tomllib
-
     key, equals, value = change.partition("=")
     if not equals:
         raise EvfiError(f"--set {change}: expected KEY=VALUE.")

@@ -9,6 +9,7 @@ from typer import Option
 from evfi_bench.cli import scoring_commands as shared
 from evfi_bench.cli.choosing import Skips, listed, whole_numbers
 from evfi_bench.cli.options import DATA_DIR, RESULTS_DIR, AsJson, DataDir, Device, ResultsDir
+from evfi_bench.cli.start_up import preload
 from evfi_bench.errors import EvfiError
 
 app = typer.Typer()
@@ -45,6 +46,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Score methods, print their table and write it as LaTeX. With nothing built, builds the demo first."""
+    preload("evfi_bench.evaluation.runner")
     from evfi_bench.evaluation.entrants import PREDICTIONS, Entrant
     from evfi_bench.evaluation.perturbations import parse_perturbation
     from evfi_bench.evaluation.predictions import SavedPredictions
