@@ -72,7 +72,7 @@ def run_together(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
 def read_only(array: np.ndarray) -> np.ndarray:
     """A contiguous, read-only view. numba would otherwise compile a kernel again for each kind of array."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

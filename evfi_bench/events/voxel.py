@@ -32,15 +32,16 @@ def voxel_grid(
     events, t0_us, span_us = time_axis(events, bins, size, window_us)
     grid = np.empty((bins, *size), np.float32)
     add_events = add_whole if events.x.dtype == np.int16 else add_fractional
-    starts, bins_per_us = _segment_starts(events.t_us, t0_us, span_us, bins), (bins - 1) / span_us
-
-    columns = tuple(read_only(column) for column in events.columns)
+    columns = tuple(map(read_only, events.columns))
 
     def fill(owned: slice) -> None:
-        add_events(columns, t0_us, bins_per_us, starts, owned.start, owned.stop, grid)
+        add_events(columns, t0_us, span_us, owned.start, owned.stop, grid)
 
     work = grid.size + _EVENT_WORK * len(events)
-    map_threads(fill, spans(bins, at_least=1 + bins * _WORK_PER_THREAD // work))
+    if work < 2 * _WORK_PER_THREAD:
+        fill(slice(0, bins))
+    else:
+        map_threads(fill, spans(bins, at_least=1 + bins * _WORK_PER_THREAD // work))
     return grid
 
 
@@ -63,12 +64,3 @@ def time_axis(
     if t1_us < t0_us:
         raise EvfiError(f"The window ends at {t1_us} us, before its start at {t0_us} us.")
     return events, t0_us, max(t1_us - t0_us, 1)
-
-
-def _segment_starts(t_us: np.ndarray, t0_us: int, span_us: int, bins: int) -> np.ndarray:
-    """Segment `b`, from `starts[b]` to `starts[b + 1]`, holds the events between bins `b` and `b + 1`."""
-    starts = np.full(bins + 1, len(t_us))
-    starts[0] = 0
-    if bins > 1:
-        starts[1:bins] = t_us.searchsorted(t0_us - (-np.arange(1, bins) * span_us) // (bins - 1))
-    return starts

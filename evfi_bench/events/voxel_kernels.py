@@ -16,18 +16,18 @@ _BATCH = 1024
 def add_whole(
     columns: tuple[np.ndarray, ...],
     t0_us: int,
-    bins_per_us: float,
-    starts: np.ndarray,
+    span_us: int,
     first: int,
     stop: int,
     grid: np.ndarray,
 ) -> None:
     t_us, x, y, p = columns
+    starts, bins_per_us = _segment_starts(t_us, t0_us, span_us, len(grid)), (len(grid) - 1) / span_us
     height, width = np.uint32(grid.shape[1]), np.uint32(grid.shape[2])
     pixels, weights = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.float32)
     for b in range(first, stop):
         plane = grid[b].reshape(-1)
-        plane[:] = 0
+        _clear(plane)
         for start in range(starts[max(b - 1, 0)], starts[b + 1], _BATCH):
             count = min(_BATCH, starts[b + 1] - start)
             for slot in range(count):
@@ -44,17 +44,17 @@ def add_whole(
 def add_fractional(
     columns: tuple[np.ndarray, ...],
     t0_us: int,
-    bins_per_us: float,
-    starts: np.ndarray,
+    span_us: int,
     first: int,
     stop: int,
     grid: np.ndarray,
 ) -> None:
     t_us, x, y, p = columns
+    starts, bins_per_us = _segment_starts(t_us, t0_us, span_us, len(grid)), (len(grid) - 1) / span_us
     height, width = np.uint64(grid.shape[1]), np.uint64(grid.shape[2])
     for b in range(first, stop):
         plane = grid[b]
-        plane[:] = 0
+        _clear(plane.reshape(-1))
         for index in range(np.uint64(starts[max(b - 1, 0)]), np.uint64(starts[b + 1])):
             weight = _time_weight(t_us[index] - t0_us, bins_per_us, b) * p[index]
             left, top = np.floor(x[index]), np.floor(y[index])
@@ -65,6 +65,23 @@ def add_fractional(
                     if (column < width) & (row < height):
                         share = (across if dx else 1 - across) * (down if dy else 1 - down)
                         plane[row, column] += np.float32(weight * share)
+
+
+@njit(nogil=True)
+def _segment_starts(t_us: np.ndarray, t0_us: int, span_us: int, bins: int) -> np.ndarray:
+    """Segment `b`, from `starts[b]` to `starts[b + 1]`, holds the events between bins `b` and `b + 1`."""
+    starts = np.full(bins + 1, len(t_us))
+    starts[0] = 0
+    for b in range(1, bins):
+        starts[b] = np.searchsorted(t_us, t0_us - (-b * span_us) // (bins - 1))
+    return starts
+
+
+@njit(nogil=True)
+def _clear(cells: np.ndarray) -> None:
+    # numba compiles this to quicker code than `cells[:] = 0`.
+    for index in range(len(cells)):
+        cells[index] = 0
 
 
 @njit(nogil=True, inline="always")
