@@ -38,7 +38,7 @@ def positions(t0_us: int, t1_us: int, targets_us: Sequence[int]) -> list[float]:
 
 
 def check_keyframes(frame0: np.ndarray, frame1: np.ndarray) -> None:
-    is_image = frame0.ndim >= 2 and frame0.shape[2:] in ((), (1,), (3,))
+    is_image = frame0.ndim >= 2 and frame0.size and frame0.shape[2:] in ((), (1,), (3,))
     if not is_image or frame0.shape != frame1.shape or not frame0.dtype == frame1.dtype == "uint8":
         raise EvfiError(
             f"Keyframes must be grey or RGB, uint8 and of one shape, not {frame0.dtype} {frame0.shape} "

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from evfi_bench.errors import EvfiError
-from evfi_bench.events.images import check_frame
 from evfi_bench.events.stream import Events
 from evfi_bench.files import sha256_of
-from evfi_bench.methods.contract import Provenance, positions
+from evfi_bench.methods.contract import Provenance, check_keyframes, positions
 from evfi_bench.models.network import Prediction, Tensors
 from evfi_bench.models.weights import load_weights, shipped_weights
 from evfi_bench.models.window import Arrays, Window
@@ -26,6 +25,8 @@ class LearnedMethod:
         path = weights or shipped_weights(self.model)
         network, info = load_weights(path, self.model)
         self.network, self.device = network.eval().requires_grad_(False).to(device), device
+        # Only the shipped weights are known to score the same in bfloat16. In float16, DSER's overflow.
+        self.half_precision = weights is None and _has_bfloat16(device)
         self.event_seconds = 0.0
         self.provenance = Provenance(
             weights_sha256=sha256_of(path),
@@ -55,34 +56,41 @@ class LearnedMethod:
             frame = as_frame(next(inner).frame, frame0.shape)
             return window.drift.convert(frame, 0.5, tau) if window.drift else frame
 
-        return [frame_at(tau) for tau in taus]
+        with torch.autocast(torch.device(self.device).type, torch.bfloat16, self.half_precision):
+            return [frame_at(tau) for tau in taus]
 
     def _window(
         self, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
     ) -> Window:
-        check_frame(frame0)
-        if frame0.shape != frame1.shape or not frame0.dtype == frame1.dtype == np.uint8:
-            raise EvfiError(
-                f"Keyframes must be uint8 and of one shape, not {frame0.dtype} {frame0.shape} "
-                f"and {frame1.dtype} {frame1.shape}."
-            )
-        window = Window.padded(frame0, frame1, events, t0_us, t1_us)
+        check_keyframes(frame0, frame1)
+        window = Window.padded(frame0, frame1, events, t0_us, t1_us, self.device)
         return window.exposure_matched() if self.network.config.match_exposure else window
 
     def _predict(self, window: Window, targets_us: Sequence[int]) -> Iterator[Prediction]:
         encoded = self._encode(window)
         for t_us in targets_us:
-            yield self.network.predict(encoded, self._prepare(self.network.target_arrays, window, int(t_us)))
+            yield self.network.predict(encoded, self._prepare(self.network.target_tensors, window, int(t_us)))
 
     def _encode(self, window: Window) -> Any:
         return self.network.encode_window(self._prepare(self.network.window_arrays, window))
 
-    def _prepare(self, make: Callable[..., Arrays], *arguments: Any) -> Tensors:
+    def _prepare(self, make: Callable[..., Arrays | Tensors], *arguments: Any) -> Tensors:
         """A batch of one on the device."""
-        started = time.perf_counter()
-        arrays = make(*arguments)
-        self.event_seconds += time.perf_counter() - started
-        return {name: torch.from_numpy(array)[None].to(self.device) for name, array in arrays.items()}
+        started = self._clock()
+        batch = {
+            name: torch.as_tensor(values, device=self.device)[None]
+            for name, values in make(*arguments).items()
+        }
+        self.event_seconds += self._clock() - started
+        return batch
+
+    def _clock(self) -> float:
+        torch.get_device_module(self.device).synchronize(self.device)
+        return time.perf_counter()
+
+
+def _has_bfloat16(device: str) -> bool:
+    return device.startswith("cuda") and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def as_frame(image: Tensor, shape: Sequence[int]) -> np.ndarray:

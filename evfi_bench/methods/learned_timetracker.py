@@ -55,7 +55,7 @@ class TimeTrackerMethod(LearnedMethod):
         window = self._window(frame0, frame1, events, t0_us, t1_us)
         regions, encoded = self.network.regions(window)[0], self._encode(window)
         prediction = self.network.predict(
-            encoded, self._prepare(self.network.target_arrays, window, target_us)
+            encoded, self._prepare(self.network.target_tensors, window, target_us)
         )
 
         labels = regions.labels.astype(np.float32)

@@ -3,11 +3,16 @@
 All is estimated from one window's own keyframes and events.
 """
 
-import cv2
-import numba
-import numpy as np
+from typing import TypeVar
 
-from evfi_bench.events.stream import Events
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from evfi_bench.models.pixel_events import PixelEvents
+
+Image = TypeVar("Image", np.ndarray, Tensor)
 
 _LOG_FLOOR = 0.004
 _TYPICAL_THRESHOLD = 0.2
@@ -40,105 +45,84 @@ class Cue:
     GAIN = 4.0
 
 
-@numba.njit(cache=True, nogil=True)
-def _nearest_events(
-    pixels: np.ndarray, t_us: np.ndarray, p: np.ndarray, origin_us: int, backwards: bool, found: np.ndarray
-) -> None:
-    for step in range(len(pixels)):
-        index = len(pixels) - 1 - step if backwards else step
-        pixel = pixels[index]
-        if pixel >= 0:
-            count = found[pixel, 0]
-            if count < 2:
-                found[pixel, 1 + int(count)] = p[index] * (abs(t_us[index] - origin_us) + 0.5)
-            found[pixel, 0] = count + 1
-
-
 def _log(grey: np.ndarray) -> np.ndarray:
     return np.log(grey + np.float32(_LOG_FLOOR))
 
 
-def to_linear(log: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(log, np.float32(0.1))) - np.float32(_LOG_FLOOR)
+def to_linear(log: Tensor) -> Tensor:
+    return log.clamp(max=0.1).exp_().sub_(_LOG_FLOOR)
 
 
 class Integral:
     """One window's share of the work. The greys are in 0..1; `total` is each pixel's polarity sum.
 
-    `pixels` is each event's flat pixel index, or -1 outside the frame.
+    The threshold is fitted once, on the CPU. Each target's cues are then made on the events' device.
     """
 
     def __init__(
         self,
         grey0: np.ndarray,
         grey1: np.ndarray,
-        events: Events,
-        pixels: np.ndarray,
+        events: PixelEvents,
         total: np.ndarray,
         t0_us: int,
         t1_us: int,
     ) -> None:
         self.grey0, self.grey1, self.log0, self.log1 = grey0, grey1, _log(grey0), _log(grey1)
-        self._events, self._pixels, self._t0_us, self._t1_us = events, pixels, t0_us, t1_us
+        self._events, self._t0_us, self._t1_us = events, t0_us, t1_us
+        count, first, second = events.around(t0_us, earlier=False, depth=2)
+        _, last, second_last = events.around(t1_us, earlier=True, depth=2)
+        self._progress0 = first.sign() * (1 - first.abs() / self._gap(first, second)).clamp(min=0)
+        self._progress1 = last.sign() * (last.abs() / self._gap(last, second_last)).clamp(max=1)
+        host_count = count.cpu().numpy()
+        self.threshold, self.imbalance = self._fit(total, host_count)
+        change = self._log_change(total, host_count)
+        misfit, self._window_misfit = self._misfits(change)
+        maps = grey0, grey1 - grey0, self.log0, self.log1 - self.log0 - change, misfit
+        self._maps = [torch.from_numpy(values).to(count.device) for values in maps]
 
-        count, first, second = self._nearest(slice(None), t0_us, backwards=False)
-        _, last, second_last = self._nearest(slice(None), t1_us, backwards=True)
-        self._progress0 = np.sign(first) * np.maximum(1 - np.abs(first) / self._gap(first, second), 0)
-        self._progress1 = np.sign(last) * np.minimum(np.abs(last) / self._gap(last, second_last), 1)
-        self.threshold, self.imbalance = self._fit(total, count)
-        self._change = self._log_change(total, count)
-        self._misfit, self._window_misfit = self._misfits()
-
-    def cues(self, t_us: int, before: np.ndarray) -> np.ndarray:
+    def cues(self, t_us: int, before: Tensor) -> Tensor:
         """(Cue.COUNT, H, W) at `t_us`. `before` is each pixel's polarity sum up to then."""
+        grey0, difference, log0, unexplained, misfit = self._maps
         duration = self._t1_us - self._t0_us
         tau = (t_us - self._t0_us) / duration
-        split = int(np.searchsorted(self._events.t_us, t_us, side="right"))
-        count_before, last, _ = self._nearest(slice(split), t_us, backwards=True)
-        count_after, upcoming, _ = self._nearest(slice(split, None), t_us, backwards=False)
-
-        from0 = self.log0 + self._log_change(before, count_before)
-        from1 = from0 + (self.log1 - self.log0 - self._change)
+        count_before, last = self._events.around(t_us, earlier=True)
+        count_after, upcoming = self._events.around(t_us, earlier=False)
+        from0 = log0 + self._log_change(before, count_before)
         # A real sensor's error grows with each event, so the side with fewer of them weighs more.
         later = (count_before + 2 * tau) / (count_before + count_after + 2)
-        estimate = to_linear(from0 + later * (from1 - from0))
-        since_last = np.where(last == 0, np.float32(t_us - self._t0_us + 0.5), np.abs(last))
-        step = estimate * np.float32(self.threshold)
+        estimate = to_linear(from0 + later * unexplained)
+        since_last = last.abs().where(last != 0, t_us - self._t0_us + 0.5)
+        step = estimate * self.threshold
 
-        cues = np.empty((Cue.COUNT, *estimate.shape), np.float32)
+        cues = estimate.new_empty((Cue.COUNT, *estimate.shape))
         cues[Cue.ESTIMATE] = estimate
         cues[Cue.FROM_FRAME0] = to_linear(from0) - estimate
-        cues[Cue.FROM_FRAME1] = to_linear(from1) - estimate
-        cues[Cue.FROM_BLEND] = self.grey0 + tau * (self.grey1 - self.grey0) - estimate
-        cues[Cue.PROGRESS] = step * np.sign(upcoming) * since_last / (since_last + np.abs(upcoming))
+        cues[Cue.FROM_FRAME1] = to_linear(from0 + unexplained) - estimate
+        cues[Cue.FROM_BLEND] = grey0 + tau * difference - estimate
+        cues[Cue.PROGRESS] = step * upcoming.sign() * since_last / (since_last + upcoming.abs())
         cues[Cue.PROGRESS0] = step * self._progress0 * (1 - later)
         cues[Cue.PROGRESS1] = step * self._progress1 * later
         cues[Cue.CORRECTIONS] *= Cue.GAIN
-        cues[Cue.LAST_EVENT] = np.sign(last) / (1 + np.abs(last) * (20 / duration))
-        cues[Cue.NEXT_EVENT] = np.sign(upcoming) / (1 + np.abs(upcoming) * (20 / duration))
+        cues[Cue.LAST_EVENT] = last.sign() / (1 + last.abs() * (20 / duration))
+        cues[Cue.NEXT_EVENT] = upcoming.sign() / (1 + upcoming.abs() * (20 / duration))
         cues[Cue.COUNT_BEFORE] = 2 * count_before / (count_before + 5)
         cues[Cue.COUNT_AFTER] = 2 * count_after / (count_after + 5)
-        cues[Cue.MISFIT] = self._misfit
+        cues[Cue.MISFIT] = misfit
         cues[Cue.WINDOW_MISFIT] = self._window_misfit
         cues[Cue.STEP] = Cue.GAIN * step
         cues[Cue.DARKNESS] = 0.1 / (estimate + 0.05)
         cues[Cue.TAU] = 2 * tau - 1
         return cues
 
-    def _log_change(self, total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    def _log_change(self, total: Image, count: Image) -> Image:
         return self.threshold * total + self.imbalance * count
 
-    def _nearest(self, part: slice, origin_us: int, backwards: bool) -> np.ndarray:
-        """Each pixel's event count, and polarity times delay of its two events nearest `origin_us` (or 0)."""
-        found = np.zeros((self.grey0.size, 3), np.float32)
-        events = self._events
-        _nearest_events(self._pixels[part], events.t_us[part], events.p[part], origin_us, backwards, found)
-        return np.ascontiguousarray(found.T).reshape(3, *self.grey0.shape)
-
-    def _gap(self, nearest: np.ndarray, following: np.ndarray) -> np.ndarray:
+    def _gap(self, nearest: Tensor, following: Tensor) -> Tensor:
         """How long one threshold took: the time between two like events, else half the window."""
-        unknown = np.float32((self._t1_us - self._t0_us) / 2)
-        return np.where(nearest * following > 0, np.abs(following - nearest) + 1, unknown)
+        return ((following - nearest).abs() + 1).where(
+            nearest * following > 0, (self._t1_us - self._t0_us) / 2
+        )
 
     def _fit(self, total: np.ndarray, count: np.ndarray) -> tuple[float, float]:
         """Least squares of the keyframes' log difference on the events, blurred to forgive misalignment."""
@@ -157,9 +141,9 @@ class Integral:
         threshold = float(np.clip(threshold, 0, 1))
         return threshold, float(np.clip(imbalance, -threshold / 2, threshold / 2))
 
-    def _misfits(self) -> tuple[np.ndarray, float]:
+    def _misfits(self, change: np.ndarray) -> tuple[np.ndarray, float]:
         """Around each pixel and over the window: -1 if the events explain all, 0 if nothing moves, else 1."""
-        seen, reported = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(self._change)
+        seen, reported = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(change)
         darker = cv2.pyrDown(np.minimum(self.grey0, self.grey1))
 
         def energy(change: np.ndarray) -> np.ndarray:

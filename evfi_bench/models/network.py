@@ -10,9 +10,7 @@ from torch import Tensor, nn
 
 from evfi_bench.models.cues import Cue
 from evfi_bench.models.layers import unpacking_head
-from evfi_bench.models.window import Arrays, Window
-
-Tensors = dict[str, Tensor]
+from evfi_bench.models.window import Arrays, Tensors, Window
 
 
 class NetworkConfig(BaseModel):
@@ -53,8 +51,8 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def window_arrays(self, window: Window) -> Arrays: ...
 
-    def target_arrays(self, window: Window, t_us: int) -> Arrays:
-        return window.target_arrays(t_us, self.config.bins, self.config.integrated_keyframes)
+    def target_tensors(self, window: Window, t_us: int) -> Tensors:
+        return window.target_tensors(t_us, self.config.bins, self.config.integrated_keyframes)
 
     @abstractmethod
     def encode_window(self, inputs: Tensors) -> Any:
@@ -62,7 +60,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def predict(self, encoded: Any, inputs: Tensors) -> Prediction:
-        """`inputs` is a batch of `target_arrays`."""
+        """`inputs` is a batch of `target_tensors`."""
 
     def forward(self, inputs: Tensors) -> Prediction:
         return self.predict(self.encode_window(inputs), inputs)

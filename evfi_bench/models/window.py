@@ -5,15 +5,20 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from evfi_bench.events.images import to_grey
 from evfi_bench.events.optical_flow import dense_flow
 from evfi_bench.events.stream import Events
 from evfi_bench.events.voxel import voxel_grid
-from evfi_bench.models.cues import Integral
+from evfi_bench.events.voxel_tensor import voxel_tensor
+from evfi_bench.models.cues import Image, Integral
 from evfi_bench.models.exposure import ExposureDrift, find_drift
+from evfi_bench.models.pixel_events import PixelEvents
 
 Arrays = dict[str, np.ndarray]
+Tensors = dict[str, Tensor]
 # Both models halve the frame five times at most.
 SIZE_MULTIPLE = 32
 
@@ -39,12 +44,20 @@ class Window:
     t0_us: int
     t1_us: int
     unpadded_size: tuple[int, ...] = ()
+    # Where each target's tensors are made.
+    device: str = "cpu"
     # What has been taken out of the keyframes.
     drift: ExposureDrift | None = None
 
     @classmethod
     def padded(
-        cls, frame0: np.ndarray, frame1: np.ndarray, events: Events, t0_us: int, t1_us: int
+        cls,
+        frame0: np.ndarray,
+        frame1: np.ndarray,
+        events: Events,
+        t0_us: int,
+        t1_us: int,
+        device: str = "cpu",
     ) -> "Window":
         """From grey or colour keyframes of any size."""
         return cls(
@@ -54,6 +67,7 @@ class Window:
             int(t0_us),
             int(t1_us),
             frame0.shape[:2],
+            device,
         )
 
     def exposure_matched(self) -> "Window":
@@ -75,22 +89,27 @@ class Window:
     def integral(self) -> Integral:
         grey0, grey1 = self.greys
         total = voxel_grid(self.events, 1, self.size)[0]
-        return Integral(grey0 / 255, grey1 / 255, self.events, self.pixels, total, self.t0_us, self.t1_us)
+        events = PixelEvents(self.events, self.pixels, self.size, self.device)
+        return Integral(grey0 / 255, grey1 / 255, events, total, self.t0_us, self.t1_us)
 
     @cached_property
     def pixels(self) -> np.ndarray:
         """Each event's nearest pixel as a flat index, or -1 outside the frame."""
         height, width = self.size
-        x, y = np.rint(self.events.x).astype(np.int32), np.rint(self.events.y).astype(np.int32)
+        x, y = self.events.x, self.events.y
+        x, y = (
+            (np.rint(column) if column.dtype.kind == "f" else column).astype(np.int32) for column in (x, y)
+        )
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         return np.where(inside, y * width + x, -1)
 
     @cached_property
     def fired(self) -> np.ndarray:
         """uint8 (H, W): 1 where a pixel has any event."""
-        fired = np.zeros(self.size, np.uint8)
-        fired.ravel()[self.pixels[self.pixels >= 0]] = 1
-        return fired
+        # The spare last cell takes the events outside the frame.
+        fired = np.zeros(self.size[0] * self.size[1] + 1, np.uint8)
+        fired[self.pixels] = 1
+        return fired[:-1].reshape(self.size)
 
     @cached_property
     def keyframe_flows(self) -> np.ndarray:
@@ -103,27 +122,27 @@ class Window:
         arrays = {"frame0": channels_first(self.frame0), "frame1": channels_first(self.frame1)}
         return arrays | {"keyframe_flows": self.keyframe_flows} if with_flows else arrays
 
-    def target_arrays(self, t_us: int, bins: int, with_cues: bool) -> Arrays:
+    def target_tensors(self, t_us: int, bins: int, with_cues: bool) -> Tensors:
         """The voxel grids before and after `t_us`, stacked.
 
         Alone they follow Eq. 1 of the DSER paper, from first event to last. Beside the cues they span the
         frame times, so that one stray event cannot rescale them, and are compressed to tame hot pixels.
         """
         spans = ((self.t0_us, t_us), (t_us, self.t1_us))
-        voxels = np.concatenate(
-            [
-                voxel_grid(self.events.between(*span), bins, self.size, span if with_cues else None)
-                if span[0] < span[1]
-                else np.zeros((bins, *self.size), np.float32)
-                for span in spans
-            ]
+        voxels = torch.cat(
+            [self._voxels(self.events.between(*span), bins, span if with_cues else None) for span in spans]
         )
-        arrays = {"tau": np.full((1, 1, 1), (t_us - self.t0_us) / (self.t1_us - self.t0_us), np.float32)}
+        tensors = {"tau": voxels.new_full((1, 1, 1), (t_us - self.t0_us) / (self.t1_us - self.t0_us))}
         if with_cues:
-            arrays["cues"] = self.integral.cues(t_us, voxels[:bins].sum(axis=0))
+            tensors["cues"] = self.integral.cues(t_us, voxels[:bins].sum(0))
             voxels = compress(voxels)
-        return arrays | {"voxels": voxels}
+        return tensors | {"voxels": voxels}
+
+    def _voxels(self, events: Events, bins: int, span_us: tuple[int, int] | None) -> Tensor:
+        if self.device == "cpu":
+            return torch.from_numpy(voxel_grid(events, bins, self.size, span_us))
+        return voxel_tensor(events, bins, self.size, span_us, self.device)
 
 
-def compress(counts: np.ndarray) -> np.ndarray:
-    return 3 * counts / (3 + np.abs(counts))
+def compress(counts: Image) -> Image:
+    return 3 * counts / (3 + abs(counts))

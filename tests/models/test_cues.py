@@ -21,7 +21,7 @@ def everywhere(times, polarities):
 def test_cues_worked_by_hand():
     # Brightness doubles in two events, so each stands for ln(2) / 2.
     window = Window.padded(flat(59), flat(119), everywhere([200, 800], [1, 1]), 0, 1000)
-    cues = window.target_arrays(350, bins=2, with_cues=True)["cues"][:, 5, 5]
+    cues = window.target_tensors(350, bins=2, with_cues=True)["cues"].numpy()[:, 5, 5]
     integral = window.integral
     assert integral.threshold + integral.imbalance == pytest.approx(np.log(2) / 2, abs=0.002)
     assert 255 * cues[Cue.ESTIMATE] == pytest.approx(60 * 2**0.5 - 1, abs=0.2)
@@ -42,12 +42,18 @@ def test_the_threshold_is_found_from_the_window_alone(threshold):
 
 
 def test_without_events_the_estimate_is_a_blend_and_is_marked_as_misfit():
-    cues = Window.padded(flat(50), flat(200), eb.Events.empty(), 0, 100).target_arrays(50, 2, True)["cues"]
+    cues = (
+        Window.padded(flat(50), flat(200), eb.Events.empty(), 0, 100)
+        .target_tensors(50, 2, True)["cues"]
+        .numpy()
+    )
     assert 255 * cues[Cue.ESTIMATE] == pytest.approx(100, abs=0.5)
     assert cues[Cue.MISFIT].min() > 0.99
 
 
 def test_paper_voxels_are_equation_one_on_each_side_of_the_target():
     events = eb.Events([10, 40, 110, 700], [1] * 4, [2] * 4, [1, 1, 1, -1])
-    voxels = Window.padded(flat(0), flat(0), events, 0, 1000).target_arrays(500, 5, with_cues=False)["voxels"]
+    voxels = Window.padded(flat(0), flat(0), events, 0, 1000).target_tensors(500, 5, with_cues=False)[
+        "voxels"
+    ]
     np.testing.assert_allclose(voxels[:, 2, 1], [1, 0.8, 0.2, 0, 1, -1, 0, 0, 0, 0], atol=1e-6)

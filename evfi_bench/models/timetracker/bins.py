@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+import torch
 
 from evfi_bench.events.voxel import voxel_grid
 from evfi_bench.models.cues import to_linear
@@ -46,7 +47,8 @@ def tracker_bins(window: Window, config: TimeTrackerConfig, count: int) -> np.nd
     integral = window.integral
     from0 = reduce(integral.log0) + integral.threshold * running(planes)
     activity = running(np.abs(planes)) + np.linspace(0, 1, count + 1, dtype=np.float32)[:, None, None]
-    greys = to_linear(from0 + activity / activity[-1] * (reduce(integral.log1) - from0[-1]))
+    logs = from0 + activity / activity[-1] * (reduce(integral.log1) - from0[-1])
+    greys = to_linear(torch.from_numpy(logs)).numpy()
     # Without the local mean, brightness would swamp texture in the tracker's dot products.
     detail = np.stack([4 * (grey - 0.75 * cv2.blur(grey, (11, 11)) - 0.125) for grey in greys])
     return np.stack([compress(planes), detail], axis=1)

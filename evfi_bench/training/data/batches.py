@@ -18,12 +18,12 @@ _POINTS = ("queries", "true_tracks")
 _BULKY = ("voxels", "cues", "bins")
 
 
-def _truth(example: Example, arrays: Arrays) -> Arrays:
+def _truth(example: Example, arrays: Arrays, tau: float) -> Arrays:
     """The target and, from a procedural scene, its flows and the tracks of the model's own query points."""
     scene, (height, width) = example.scene, example.window.size
     flows = np.zeros((4, height // 4, width // 4), np.float32)
     if scene:
-        flows = channels_first(np.dstack(list(scene.flows(arrays["tau"].item(), (0, 1), stride=4))))
+        flows = channels_first(np.dstack(list(scene.flows(tau, (0, 1), stride=4))))
     truth = {
         "target": channels_first(example.target),
         "true_flows": flows,
@@ -55,9 +55,9 @@ class EncodedExamples(Dataset[Tensors]):
         source = self.sources[rng.choice(len(self.sources), p=np.divide(self.shares, sum(self.shares)))]
         example = source.draw(rng, self.crop)
         arrays = self.network.window_arrays(example.window)
-        arrays |= self.network.target_arrays(example.window, example.target_us)
-        arrays |= _truth(example, arrays)
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        tensors = self.network.target_tensors(example.window, example.target_us)
+        arrays |= _truth(example, arrays, tensors["tau"].item())
+        tensors |= {name: torch.from_numpy(array) for name, array in arrays.items()}
         return {name: tensor.half() if name in _BULKY else tensor for name, tensor in tensors.items()}
 
 
