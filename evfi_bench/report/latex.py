@@ -7,11 +7,11 @@ from evfi_bench.report.table import CROSS, DASH, TICK, Cell, Table, text_of
 
 PACKAGES = r"\usepackage{amssymb,booktabs,graphicx}"
 
-# The text block of the CVPR and ICCV templates.
+# The text block and font of the CVPR and ICCV templates. A small TeX has no Times, nor its ot1utm.fd.
 _PREAMBLE = rf"""\documentclass[10pt,twocolumn,letterpaper]{{article}}
 \usepackage[textwidth=6.875in,textheight=8.875in,columnsep=0.3125in]{{geometry}}
 {PACKAGES}
-\renewcommand{{\rmdefault}}{{ptm}}
+\IfFileExists{{ot1utm.fd}}{{\renewcommand{{\rmdefault}}{{ptm}}}}{{}}
 \pagestyle{{empty}}
 \begin{{document}}
 """
