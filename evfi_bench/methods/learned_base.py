@@ -20,13 +20,14 @@ from evfi_bench.models.window import Arrays, Window
 
 class LearnedMethod:
     model: str
+    # Whether the shipped weights score within 0.02 dB of float32 in it. For other weights nobody knows.
+    shipped_suits_bfloat16 = False
 
     def __init__(self, weights: Path | None = None, device: str = "cpu") -> None:
         path = weights or shipped_weights(self.model)
         network, info = load_weights(path, self.model)
         self.network, self.device = network.eval().requires_grad_(False).to(device), device
-        # Only the shipped weights are known to score the same in bfloat16. In float16, DSER's overflow.
-        self.half_precision = weights is None and _has_bfloat16(device)
+        self.half_precision = self.shipped_suits_bfloat16 and weights is None and _has_bfloat16(device)
         self.event_seconds = 0.0
         self.provenance = Provenance(
             weights_sha256=sha256_of(path),

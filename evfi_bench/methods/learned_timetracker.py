@@ -20,6 +20,7 @@ _SUBPIXEL_BITS = 3
 
 class TimeTrackerMethod(LearnedMethod):
     model = "timetracker"
+    shipped_suits_bfloat16 = True
     network: TimeTracker
 
     def __init__(self, weights: Path | None = None, device: str = "cpu") -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evfi_bench.events.images import BT601
+
 SLOPE = 0.1
 
 
@@ -120,7 +122,7 @@ def shrink(features: Tensor, factor: int) -> Tensor:
 
 
 def luma(images: Tensor) -> Tensor:
-    return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:3]
+    return BT601[0] * images[:, :1] + BT601[1] * images[:, 1:2] + BT601[2] * images[:, 2:3]
 
 
 # Both directions share weights by riding in one batch: first everything for keyframe 0, then for keyframe 1.

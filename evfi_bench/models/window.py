@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evfi_bench.events.images import to_grey
+from evfi_bench.events.images import as_rgb, to_grey
 from evfi_bench.events.optical_flow import dense_flow
 from evfi_bench.events.stream import Events
 from evfi_bench.events.voxel import voxel_grid
@@ -29,9 +29,8 @@ def channels_first(image: np.ndarray) -> np.ndarray:
 
 def pad_frame(frame: np.ndarray) -> np.ndarray:
     """As RGB that the models can halve. Padding goes below and right, so events stay put."""
-    colour = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.shape[2:] != (3,) else frame
     below, right = (-side % SIZE_MULTIPLE for side in frame.shape[:2])
-    return cv2.copyMakeBorder(colour, 0, below, 0, right, cv2.BORDER_REPLICATE)
+    return cv2.copyMakeBorder(as_rgb(frame), 0, below, 0, right, cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True)

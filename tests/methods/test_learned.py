@@ -5,6 +5,7 @@ import pytest
 
 import evfi_bench as eb
 from evfi_bench.events.sensor import noise_events
+from evfi_bench.models.weights import shipped_weights
 from evfi_bench.sources.scenes import shapes
 from evfi_bench.sources.scenes.photographs import photograph
 from evfi_bench.sources.scenes.scene import Layer, Scene, pose
@@ -42,6 +43,21 @@ def score(method, events, first=FIRST, last=LAST):
 def test_beats_the_training_free_methods_on_curved_motion(method, events):
     best = max(score(eb.load_method(name), events) for name in ("flow", "event-integral", "event-flow"))
     assert score(method, events) > best + 1.5
+
+
+def test_the_code_for_a_gpu_gives_the_same_frame(method, events):
+    # "cpu:0" is the same processor through the torch implementation.
+    elsewhere = type(method)(device="cpu:0")
+    expected, found = (one.interpolate(FIRST, LAST, events, 0, 1000, [300])[0] for one in (method, elsewhere))
+    assert eb.psnr(found, expected) > 70
+
+
+def test_half_precision_is_for_weights_that_keep_their_score_in_it(method, events, monkeypatch):
+    monkeypatch.setattr("evfi_bench.methods.learned_base._has_bfloat16", lambda device: True)
+    assert not type(method)(shipped_weights(method.model)).half_precision
+    on_gpu = type(method)()
+    assert on_gpu.half_precision == (method.model == "timetracker")
+    assert score(on_gpu, events) == pytest.approx(score(method, events), abs=0.02)
 
 
 def test_without_useful_events_it_stays_near_flow(method):
