@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Resolved on first use, so that `import evfi_bench` and `--help` load neither numba nor torch.
 _EXPORTS = {
@@ -15,7 +15,7 @@ _EXPORTS = {
     "load_method": "methods.registry",
     "psnr": "evaluation.metrics",
     "ssim": "evaluation.metrics",
-    "load_results": "evaluation.records",
+    "load_results": "evaluation.results",
 }
 
 __all__ = list(_EXPORTS)

@@ -1,7 +1,9 @@
 """Where bundled files live, and how files are written, hashed and parsed."""
 
+import glob
 import hashlib
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,20 +27,69 @@ def bundled(name: str) -> Path:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A write to a full disk does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only once the block has finished."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
     try:
-        yield partial
+        with naming(path):
+            yield partial
         partial.replace(path)
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. The caller must hold the folder's lock."""
+    for partial in path.parent.glob(f".{glob.escape(path.stem)}.[0-9]*.partial{path.suffix}"):
         partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def taking_turns(lock_file: Path) -> Iterator[None]:
+    """Hold a folder's lock, after waiting for any other command that does."""
+    from filelock import FileLock, Timeout
+
+    from evfi_bench.progress import console
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        console.print(f"Waiting for another command that is writing {lock_file.parent}")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def refuse_newer(path: Path, version: object, newest: int) -> None:
+    if isinstance(version, int) and version > newest:
+        raise EvfiError(
+            f"{path} has format version {version}, newer than the {newest} that this release reads. "
+            "Upgrade evfi-bench."
+        )
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts 2.png before 10.png."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def sha256_of(path: Path) -> str:

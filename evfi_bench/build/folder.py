@@ -12,12 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from evfi_bench.build.raw_data import RAW_FOLDER
 from evfi_bench.errors import EvfiError
-from evfi_bench.files import write_text
-from evfi_bench.progress import console
+from evfi_bench.files import remove_partials, taking_turns, write_text
 from evfi_bench.store.manifest import LOCK_FILE, MANIFEST_FILE, Manifest, Shard, write_manifest
 
 _WORK_FOLDER = ".building"
@@ -40,23 +37,16 @@ def dataset_folder(data_dir: Path, name: str, source: Path | None) -> Path:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        console.print(f"Waiting for another command that is building {folder}.")
-        lock.acquire()
-    try:
+    with taking_turns(folder / LOCK_FILE):
         work = folder / _WORK_FOLDER
         work.mkdir(exist_ok=True)
         for leftover in work.glob("*.h5"):
             leftover.unlink(missing_ok=True)
-        yield
-    finally:
-        with suppress(OSError):
-            (folder / _WORK_FOLDER).rmdir()
-        lock.release()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                work.rmdir()
 
 
 def scratch_path(folder: Path) -> Path:
@@ -89,7 +79,7 @@ def publish(folder: Path, manifest: Manifest) -> None:
     write_manifest(folder, manifest)
     listed = {shard.file for shard in manifest.shards}
     for path in list(folder.iterdir()):
-        is_old_shard = _SHARD_NAME.fullmatch(path.name) and path.name not in listed
-        if is_old_shard or path.match(f".{Path(MANIFEST_FILE).stem}.*.partial.json"):
+        if _SHARD_NAME.fullmatch(path.name) and path.name not in listed:
             path.unlink(missing_ok=True)
+    remove_partials(folder / MANIFEST_FILE)
     shutil.rmtree(folder / _WORK_FOLDER, ignore_errors=True)

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from evfi_bench import sources
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.events.simulation import SimulatorSettings
-from evfi_bench.files import bundled, read_toml, validate
+from evfi_bench.files import validate
+from evfi_bench.recipe_files import find_recipe, merged, read_recipe
 from evfi_bench.store.manifest import Protocol
 
 
@@ -67,43 +68,19 @@ class Recipe(_Table):
         return self.model_dump(mode="json", include={"reader", "options", stage})
 
 
-def recipe_files() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled("recipes").glob("*.toml"))}
-
-
 def load_recipe(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A bundled recipe or a TOML file. `overrides` maps dotted keys, such as "options.fps", to values."""
-    path = Path(name_or_path) if str(name_or_path).lower().endswith(".toml") else _bundled(str(name_or_path))
-    if not path.is_file():
-        raise EvfiError(f"{path}: expected a recipe file, found none.")
-    values = {"name": path.stem, **read_toml(path)}
-    if "extends" in values:
-        values = _merged(read_toml(_bundled(str(values.pop("extends")))) | {"label": ""}, values)
+    path = find_recipe(name_or_path, "build")
+    values = {"name": path.stem, **read_recipe(path, "build")}
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        values = _merged(values, value)
+        values = merged(values, value)
     origin = f"recipe {name_or_path}"
     recipe = validate(Recipe, values, origin)
     _check_reader(recipe, origin)
     options = validate(recipe.module.Options, recipe.options, f"{origin}, options")
     return recipe.model_copy(update={"options": options.model_dump(mode="json")})
-
-
-def _bundled(name: str) -> Path:
-    files = recipe_files()
-    if name not in files:
-        raise unknown_name("recipe", name, files)
-    return files[name]
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    tables = {
-        key: _merged(base[key], value)
-        for key, value in changes.items()
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-    }
-    return base | changes | tables
 
 
 def _check_reader(recipe: Recipe, origin: str) -> None:

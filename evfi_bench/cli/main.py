@@ -4,9 +4,11 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from evfi_bench import __version__
 from evfi_bench.cli import commands
 from evfi_bench.errors import EvfiError
 
@@ -20,6 +22,21 @@ for _module in pkgutil.iter_modules(commands.__path__):
     app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     # By default torch's idle threads spin, and two commands on the same cores slow each other twentyfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -27,3 +44,5 @@ def main() -> None:
         app()
     except (EvfiError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory. {error}")

@@ -98,7 +98,7 @@ def plans_for(
 def print_outcome(runs: Sequence[Run], as_json: bool, layouts: Sequence[str] = ()) -> None:
     import json
 
-    from evfi_bench.evaluation.records import outcome
+    from evfi_bench.evaluation.results import outcome
     from evfi_bench.report.tables import render
 
     if as_json:

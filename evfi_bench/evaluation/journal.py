@@ -5,23 +5,14 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
 from evfi_bench.evaluation.records import JOURNAL, SAVED_FRAMES, Run, WindowRecord
-from evfi_bench.progress import console
+from evfi_bench.files import naming, taking_turns
 
 
 @contextmanager
 def open_journal(run: Run, redo: bool = False) -> Iterator[Callable[[WindowRecord], None]]:
     """Hold the run's folder, and yield the function that appends a window to it."""
-    run.folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(run.folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        console.print(f"Waiting for another command that is writing {run.folder}")
-        lock.acquire()
-    try:
+    with taking_turns(run.folder / ".lock"), naming(run.folder / JOURNAL):
         # First, so that no reader takes the journal for a finished one while it changes.
         run.status = "running"
         run.save()
@@ -36,9 +27,3 @@ def open_journal(run: Run, redo: bool = False) -> Iterator[Callable[[WindowRecor
                 file.flush()
 
             yield append
-    except OSError as error:
-        # A write to a full disk does not say which file it was.
-        error.filename = error.filename or str(run.folder / JOURNAL)
-        raise
-    finally:
-        lock.release()

@@ -19,7 +19,8 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name(device)
     model = _proc_field(Path("/proc/cpuinfo"), "model name") or platform.processor() or platform.machine()
     model = " ".join(re.sub(r"\((R|TM)\)|\b(CPU|Processor)\b", " ", model).split())
-    return f"{model}, {available_cores()} cores"
+    cores = available_cores()
+    return f"{model}, {cores} core{'s' * (cores > 1)}"
 
 
 def synchronise(device: str) -> None:

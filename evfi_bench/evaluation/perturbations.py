@@ -65,7 +65,7 @@ def sweep_levels(items: Iterable[str]) -> list[dict[str, float]]:
 def perturbed_events(sequence: Sequence, t0_us: int, t1_us: int, levels: Mapping[str, float]) -> Events:
     """A window's events with the faults applied. They depend on nothing but the window and the levels."""
     late_us = round(levels.get("offset", 0) * 1000)
-    events = sequence.events(t0_us - late_us, t1_us - late_us)
+    events = sequence.window_events(t0_us - late_us, t1_us - late_us)
     if not levels:
         return events
     events = Events.unchecked(events.t_us + late_us, events.x, events.y, events.p)

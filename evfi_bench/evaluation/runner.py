@@ -16,7 +16,8 @@ from evfi_bench.evaluation.entrants import Entrant, Identity, MethodFailure
 from evfi_bench.evaluation.journal import open_journal
 from evfi_bench.evaluation.predictions import frame_path
 from evfi_bench.evaluation.protocols import Plan, Window
-from evfi_bench.evaluation.records import SAVED_FRAMES, Run, assignments, runs_folder
+from evfi_bench.evaluation.records import SAVED_FRAMES, Run, runs_folder
+from evfi_bench.evaluation.results import assignments
 from evfi_bench.evaluation.scoring import TASK_METRICS, Scoring
 from evfi_bench.evaluation.source_digest import source_digest
 from evfi_bench.evaluation.tasks import outer_keyframes

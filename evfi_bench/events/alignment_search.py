@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from evfi_bench.events.images import log_intensity
+from evfi_bench.events.images import busiest_corner, log_intensity
 from evfi_bench.events.stream import Events
 from evfi_bench.events.voxel import event_image
 
@@ -37,7 +37,7 @@ class Interval:
     def search(self, events: Events, lags_us: np.ndarray) -> np.ndarray:
         """Correlations as (lag, shift in y, shift in x), with no shift at index `MAX_SHIFT_PX`."""
         edges = _edges(self.change)
-        top, left = _busiest_corner(edges)
+        top, left = busiest_corner(edges**2, *(min(side, _CROP_PX) for side in edges.shape))
         template = edges[top : top + _CROP_PX, left : left + _CROP_PX]
         height, width = (side + 2 * MAX_SHIFT_PX for side in template.shape)
         x, y = events.x + np.int16(MAX_SHIFT_PX - left), events.y + np.int16(MAX_SHIFT_PX - top)
@@ -45,14 +45,6 @@ class Interval:
         events = events[(events.x > -1) & (events.x < width) & (events.y > -1) & (events.y < height)]
         windows = (events.between(self.t0_us + lag, self.t1_us + lag) for lag in lags_us)
         return np.stack([_correlate(_event_edges(window, (height, width)), template) for window in windows])
-
-
-def _busiest_corner(edges: np.ndarray) -> tuple[int, int]:
-    height, width = (min(side, _CROP_PX) for side in edges.shape)
-    sums = cv2.integral(edges**2, sdepth=cv2.CV_64F)
-    energy = sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
-    top, left = np.unravel_index(energy.argmax(), energy.shape)
-    return int(top), int(left)
 
 
 def _edges(image: np.ndarray) -> np.ndarray:

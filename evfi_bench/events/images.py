@@ -1,4 +1,4 @@
-"""Frames as the event model sees them: grey, then logarithmic."""
+"""Frames as grey, logarithmic or RGB arrays."""
 
 import cv2
 import numpy as np
@@ -39,6 +39,19 @@ def log_intensity(frame: np.ndarray, eps: float = DEFAULT_EPS) -> np.ndarray:
     level = to_grey(frame) * np.float32(1 / 255)
     level += np.float32(eps)
     return np.log(level, out=level)
+
+
+def as_rgb(frame: np.ndarray) -> np.ndarray:
+    frame = np.atleast_3d(frame)
+    return np.repeat(frame, 3, axis=2) if frame.shape[2] == 1 else frame
+
+
+def busiest_corner(energy: np.ndarray, height: int, width: int) -> tuple[int, int]:
+    """The top and left of the box of this size over which `energy` sums to the most."""
+    sums = cv2.integral(energy, sdepth=cv2.CV_64F)
+    inside = sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
+    top, left = np.unravel_index(inside.argmax(), inside.shape)
+    return int(top), int(left)
 
 
 @njit(cache=True, nogil=True)

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from evfi_bench.errors import EvfiError
-from evfi_bench.files import atomic_path, validate
+from evfi_bench.files import atomic_path, refuse_newer, validate
 from evfi_bench.models.dser import config as dser
 from evfi_bench.models.dser.network import Dser
 from evfi_bench.models.network import Network
@@ -66,11 +66,8 @@ def load_weights(
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, ValueError, OSError) as error:
         raise EvfiError(f"{path} is not a weights file that `evfi-bench train` wrote: {error}") from error
-    version = values.get("format_version") if isinstance(values, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise EvfiError(
-            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade evfi-bench."
-        )
+    if isinstance(values, dict):
+        refuse_newer(path, values.get("format_version"), FORMAT_VERSION)
     info = validate(WeightsInfo, values, path)
     if info.model != model:
         raise EvfiError(f"{path} holds weights for {info.model}, not {model}.")

@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.evaluation.replay import Replay
 from evfi_bench.evaluation.scoring import METRICS
+from evfi_bench.events.images import as_rgb
 from evfi_bench.files import atomic_path
 from evfi_bench.progress import console
 from evfi_bench.report.charts import Charts, Named
 from evfi_bench.report.grid import Column, Grid
-from evfi_bench.report.pictures import Crop, as_rgb, gather, most_different_crop, most_disputed
+from evfi_bench.report.pictures import Crop, gather, most_different_crop, most_disputed
 from evfi_bench.report.strips import comparison_strip, insides_strip
 from evfi_bench.report.style import paper_style, save_figure
 

@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.images import as_rgb
 from evfi_bench.files import atomic_path
-from evfi_bench.report.pictures import as_rgb
 from evfi_bench.store.image_codec import encode_png
 
 _H264 = "libx264", {"crf": "16", "preset": "fast", "colorspace": "smpte170m"}

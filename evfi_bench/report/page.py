@@ -12,8 +12,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evfi_bench import __version__
 from evfi_bench.errors import EvfiError
-from evfi_bench.evaluation.records import Run, assignments
+from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.replay import Replay
+from evfi_bench.evaluation.results import assignments
 from evfi_bench.progress import console
 from evfi_bench.report.figures import CHARTS, Choices, draw, picture_columns
 from evfi_bench.report.grid import Column, Grid, arrange

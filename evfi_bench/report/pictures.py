@@ -11,10 +11,10 @@ from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.replay import Moment, Replay, recorded_psnr
 from evfi_bench.evaluation.selection import Row
+from evfi_bench.events.images import as_rgb, busiest_corner
 from evfi_bench.events.voxel import event_image
 from evfi_bench.progress import console
-
-_BRIGHTER, _DARKER = np.array([214, 40, 40]), np.array([20, 80, 220])
+from evfi_bench.store.overlay import tinted
 
 
 class Crop(NamedTuple):
@@ -86,7 +86,7 @@ def gather(replay: Replay, entries: Sequence[tuple[Row, Run]], moment: Moment) -
         title=f"{window.sequence}, frame {moment.frame}",
         truth=as_rgb(sequence.frames[moment.frame]),
         overlaid_keyframes=cv2.addWeighted(next(keyframes), 0.5, next(keyframes), 0.5, 0),
-        events=_event_picture(event_image(events, sequence.size)),
+        events=tinted(np.full(sequence.size, 255), event_image(events, sequence.size), floor=1),
         attempts=attempts,
     )
 
@@ -95,25 +95,10 @@ def most_different_crop(scene: Scene) -> Crop:
     """The square in which the predictions and the truth vary most."""
     side = max(min(scene.truth.shape[:2]) // 3, 1)
     frames = np.array([scene.truth, *(attempt.frame for attempt in scene.attempts)], np.float32)
-    sums = cv2.integral(frames.var(axis=0).sum(axis=2), sdepth=cv2.CV_64F)
-    inside = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
-    top, left = np.unravel_index(inside.argmax(), inside.shape)
-    return Crop(int(left), int(top), side, side)
-
-
-def as_rgb(frame: np.ndarray) -> np.ndarray:
-    frame = np.atleast_3d(frame)
-    return np.repeat(frame, 3, axis=2) if frame.shape[2] == 1 else frame
+    top, left = busiest_corner(frames.var(axis=0).sum(axis=2), side, side)
+    return Crop(left, top, side, side)
 
 
 def _scores_by_frame(runs: Sequence[Run]) -> dict[tuple[str, int], list[float]]:
     each = [recorded_psnr(run) for run in runs]
     return {key: [scores[key] for scores in each] for key in each[0]}
-
-
-def _event_picture(event_sum: np.ndarray) -> np.ndarray:
-    counts = np.abs(event_sum)
-    strength = np.minimum(counts / max(float(np.percentile(counts, 99)), 1), 1)[..., None] ** 0.7
-    return (255 * (1 - strength) + np.where(event_sum[..., None] > 0, _BRIGHTER, _DARKER) * strength).astype(
-        np.uint8
-    )

@@ -2,7 +2,8 @@
 
 from itertools import groupby
 
-from evfi_bench.evaluation.records import Run, assignments
+from evfi_bench.evaluation.records import Run
+from evfi_bench.evaluation.results import assignments
 from evfi_bench.evaluation.scoring import METRICS
 from evfi_bench.report.grid import Column, Grid
 from evfi_bench.report.score_tables import printed, run_marks

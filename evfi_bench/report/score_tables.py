@@ -8,6 +8,7 @@ from textwrap import shorten
 from evfi_bench.evaluation.records import Run
 from evfi_bench.evaluation.scoring import METRICS, TASK_SAMPLES
 from evfi_bench.evaluation.selection import Row
+from evfi_bench.files import natural_key
 from evfi_bench.report.grid import Column, Grid, group_of, is_ranked
 from evfi_bench.report.published import QuotedRow, quote
 from evfi_bench.report.table import CROSS, DASH, TICK, Cell, Footnotes, Span, Style, Table, plain
@@ -52,10 +53,16 @@ def score_tables(
     """One table, or several when the columns would not fit across a page."""
     layout = LAYOUTS[layout_name]
     quoted, added = quote(layout.quoted_task, grid.columns) if published else ([], [])
+    # Variants are named in the order of their argument, as A, B, C or by a rising count.
+    rows = (
+        grid.rows
+        if layout.traits
+        else sorted(grid.rows, key=lambda row: (group_of(row), natural_key(row.label)))
+    )
     tables = []
     for number, columns in enumerate(_pages(_by_dataset(grid.columns + added), grid.rows, quoted, across)):
         name = layout_name if number == 0 else f"{layout_name}-{number + 1}"
-        tables.append(_Sheet(layout, columns, grid.rows, quoted).table(name))
+        tables.append(_Sheet(layout, columns, rows, quoted).table(name))
     return tables
 
 

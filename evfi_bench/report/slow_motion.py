@@ -11,8 +11,8 @@ import numpy as np
 from evfi_bench.errors import EvfiError
 from evfi_bench.evaluation.entrants import foreign_code
 from evfi_bench.evaluation.metrics import to_uint8
+from evfi_bench.events.images import as_rgb
 from evfi_bench.events.stream import Events
-from evfi_bench.report.pictures import as_rgb
 
 # Targets in one call of the method, which bounds memory at any factor.
 _MOST_TARGETS = 63

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.evaluation.records import Run, outcome
+from evfi_bench.evaluation.records import Run
+from evfi_bench.evaluation.results import outcome
 from evfi_bench.report.efficiency import efficiency_tables
 from evfi_bench.report.grid import arrange
 from evfi_bench.report.latex import to_latex

@@ -10,7 +10,15 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
-from evfi_bench.sources.text_tables import MICROSECONDS, Row, TimeUnit, as_number, is_heading, split_fields
+from evfi_bench.sources.text_tables import (
+    CELL_ERROR,
+    MICROSECONDS,
+    Row,
+    TimeUnit,
+    as_number,
+    is_heading,
+    split_fields,
+)
 from evfi_bench.sources.tree import Entry, about, reading
 
 # Events held in memory at a time, where a file can be read in parts.
@@ -126,7 +134,7 @@ def _whole(positions: np.ndarray) -> np.ndarray:
 
 
 def _parse(lines: list[str], file: Entry, first_number: int) -> np.ndarray:
-    text = "".join(lines).translate(_SEPARATORS)
+    text = CELL_ERROR.sub("?", "".join(lines)).translate(_SEPARATORS)
     try:
         # The added row fixes the width, and keeps a batch of blank lines from being empty.
         return np.loadtxt(io.StringIO("0 0 0 0\n" + text), ndmin=2)[1:]

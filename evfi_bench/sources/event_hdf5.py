@@ -9,12 +9,13 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError, import_extra
 from evfi_bench.events.stream import Events
+from evfi_bench.files import natural_key
 from evfi_bench.sources.contract import Frame
 from evfi_bench.sources.event_arrays import BATCH_EVENTS, find_columns, times_in_microseconds
 from evfi_bench.sources.event_stream import Stream, mend_stray_times
 from evfi_bench.sources.frame_files import check_frame_size, checked_frame
 from evfi_bench.sources.text_tables import TimeUnit
-from evfi_bench.sources.tree import Entry, about, natural_key, reading
+from evfi_bench.sources.tree import Entry, about, reading
 
 
 @contextmanager

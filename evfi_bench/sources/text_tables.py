@@ -22,7 +22,8 @@ _DATA = re.compile(r"^[-+.]?(\d|(nan|inf|n/a)$)|^#|\d.*[/\\.]|[/\\.].*\d", re.IG
 # A word or a file name.
 _LABEL = re.compile(r"^[A-Za-z]|\.[A-Za-z]{3,4}$")
 # A spreadsheet's #N/A or #VALUE! is a bad value, not a comment.
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|^\s*%")
+CELL_ERROR = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")
+_COMMENT = re.compile(rf"(?!{CELL_ERROR.pattern})#|^\s*%")
 _LARGEST_NUMBER = 10**20
 
 

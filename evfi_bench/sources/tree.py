@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.files import natural_key
 from evfi_bench.store.manifest import LOCK_FILE
 
 # For files that are read whole: a frame, or one interval's events.
@@ -39,11 +39,6 @@ _open_archive = lru_cache(maxsize=4)(_Archive)
 
 def _is_stray(name: str) -> bool:
     return name.startswith(".") or name in ("", "__MACOSX", "Thumbs.db", "@eaDir")
-
-
-def natural_key(name: str) -> list[str | int]:
-    """Sorts 2.png before 10.png."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 @contextmanager

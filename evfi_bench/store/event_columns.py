@@ -147,8 +147,7 @@ class EventReader:
             self._count, self._length = times.shape[0], times.get_create_plist().get_chunk()[0]
 
     def between(self, t0_us: int, t1_us: int) -> Events:
-        first, stop = np.searchsorted(self._chunk_t_us, [t0_us, t1_us], side="right").tolist()
-        chunks = range(max(first - 1, 0), stop)
+        chunks = self._chunks(t0_us, t1_us)
         if not chunks or t1_us <= t0_us:
             return Events.empty()
         position = np.int16 if "address" in self._columns else np.float32
@@ -163,6 +162,15 @@ class EventReader:
         map_threads(decode, spans(len(chunks), at_least=_CHUNKS_PER_THREAD))
         stored = self._count - chunks.start * self._length
         return Events.unchecked(*(column.reshape(-1)[:stored] for column in columns)).between(t0_us, t1_us)
+
+    def count_between(self, t0_us: int, t1_us: int) -> int:
+        """From the index alone, so up to two chunks too many."""
+        chunks = self._chunks(t0_us, t1_us)
+        return len(chunks) * self._length if chunks else 0
+
+    def _chunks(self, t0_us: int, t1_us: int) -> range:
+        first, stop = np.searchsorted(self._chunk_t_us, [t0_us, t1_us], side="right").tolist()
+        return range(max(first - 1, 0), stop)
 
     def _decode(self, chunk: int, t_us: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
         # Imported here, so that opening a dataset does not wait for numba.

@@ -73,6 +73,9 @@ class SequenceGroup:
     def events(self, t0_us: int, t1_us: int) -> Events:
         return self._events.between(t0_us, t1_us)
 
+    def rough_event_count(self, t0_us: int, t1_us: int) -> int:
+        return self._events.count_between(t0_us, t1_us)
+
     def tracks(self) -> Tracks | None:
         if "tracks" not in self._group:
             return None

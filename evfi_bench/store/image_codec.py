@@ -21,7 +21,7 @@ def decode_image(encoded: bytes, up_to: tuple[int, int] | None = None) -> np.nda
         if encoded.startswith(PNG_SIGNATURE) and (pixels := decode_plain_png(encoded, up_to)) is not None:
             return pixels
         pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
-    except (cv2.error, IsalError, ValueError, OverflowError):
+    except (cv2.error, IsalError, ValueError, OverflowError):  # type: ignore[misc]
         return None
     if pixels is None:
         return None

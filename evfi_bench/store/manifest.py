@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from evfi_bench.errors import EvfiError
-from evfi_bench.files import validate, write_text
+from evfi_bench.files import refuse_newer, validate, write_text
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -124,7 +124,7 @@ def read_manifest(folder: Path) -> Manifest:
     except ValueError:
         # The slow way round, to tell a newer format from a damaged file and to name the bad key.
         manifest = validate(Manifest, _parse_supported(path, text), path)
-    _refuse_newer(path, manifest.format_version)
+    refuse_newer(path, manifest.format_version, FORMAT_VERSION)
     return manifest
 
 
@@ -146,13 +146,5 @@ def _parse_supported(path: Path, text: bytes) -> Any:
     except ValueError as error:
         raise EvfiError(f"{path} is damaged: expected JSON ({error}). Build the dataset again.") from error
     if isinstance(values, dict):
-        _refuse_newer(path, values.get("format_version"))
+        refuse_newer(path, values.get("format_version"), FORMAT_VERSION)
     return values
-
-
-def _refuse_newer(path: Path, version: object) -> None:
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise EvfiError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade evfi-bench."
-        )

@@ -15,7 +15,7 @@ _PANEL_WIDTH = 640
 _CAPTION_HEIGHT = 24
 
 
-def _tinted(background: np.ndarray, signed: np.ndarray, floor: float) -> np.ndarray:
+def tinted(background: np.ndarray, signed: np.ndarray, floor: float) -> np.ndarray:
     """Red where `signed` is positive and blue where negative, at full strength for its larger values."""
     size = np.abs(signed)
     full = max(float(np.percentile(size, 99)), floor)
@@ -31,7 +31,7 @@ def _event_sum(sequence: Sequence, index: int) -> np.ndarray:
 def overlay_frames(sequence: Sequence) -> Iterator[np.ndarray]:
     """For each interval, its events over the mean of its two frames."""
     for index, (first, second) in enumerate(pairwise(map(to_grey, sequence.frames))):
-        yield _tinted((first + second) / 2, _event_sum(sequence, index), floor=1)
+        yield tinted((first + second) / 2, _event_sum(sequence, index), floor=1)
 
 
 def contact_sheet(sequences: list[Sequence]) -> np.ndarray:
@@ -47,11 +47,11 @@ def _row(sequence: Sequence) -> np.ndarray:
     # The large eps keeps noise in the shadows from passing for change.
     change = log_intensity(second, 0.05) - log_intensity(first, 0.05)
     panels = {
-        f"{sequence.name}, frames {index} to {index + 1}": _tinted(
+        f"{sequence.name}, frames {index} to {index + 1}": tinted(
             (to_grey(first) + to_grey(second)) / 2, events, 1
         ),
-        "events: red brighter, blue darker": _tinted(white, events, floor=1),
-        "change between the frames": _tinted(white, change, floor=0.2),
+        "events: red brighter, blue darker": tinted(white, events, floor=1),
+        "change between the frames": tinted(white, change, floor=0.2),
     }
     return np.hstack([_captioned(picture, caption) for caption, picture in panels.items()])
 

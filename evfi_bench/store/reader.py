@@ -19,6 +19,9 @@ from evfi_bench.store.group import OnDemand, SequenceGroup
 from evfi_bench.store.manifest import MANIFEST_FILE, SequenceEntry, Shard, read_manifest
 from evfi_bench.store.truth import Flow, Tracks
 
+# 13 GB once read.
+MAX_WINDOW_EVENTS = 1_000_000_000
+
 
 class DamagedShard(EvfiError):
     def __init__(self, path: object, cause: object = None) -> None:
@@ -86,6 +89,17 @@ class Sequence:
         """The events with `t0_us < t <= t1_us`; by default all of them."""
         with self._reading() as group:
             return group.events(t0_us, t1_us)
+
+    def window_events(self, t0_us: int, t1_us: int) -> Events:
+        """`events` for one call of a method. Too many are refused before any is read."""
+        with self._reading() as group:
+            count = group.rough_event_count(t0_us, t1_us)
+        if count > MAX_WINDOW_EVENTS:
+            raise EvfiError(
+                f"{self.name} has about {count:,} events from {t0_us} to {t1_us} us, and a window may hold "
+                f"{MAX_WINDOW_EVENTS:,}. Check the frames' time unit, or use a smaller skip."
+            )
+        return self.events(t0_us, t1_us)
 
     @property
     def tracks(self) -> Tracks | None:

@@ -13,13 +13,19 @@ from filelock import FileLock, Timeout
 
 from evfi_bench.errors import EvfiError, import_extra
 from evfi_bench.models.network import Tensors
-from evfi_bench.models.weights import save_weights
+from evfi_bench.models.weights import WeightsInfo, save_weights
 from evfi_bench.progress import console, progress_bar
 from evfi_bench.training.data.batches import EncodedExamples, batches, load
 from evfi_bench.training.losses import Objective
 from evfi_bench.training.recipe import TrainingRecipe
 from evfi_bench.training.run_folder import RunFolder
-from evfi_bench.training.setup import Folders, example_sources, initial_network, optimisers_for
+from evfi_bench.training.setup import (
+    Folders,
+    content_digests,
+    example_sources,
+    initial_network,
+    optimisers_for,
+)
 from evfi_bench.training.validation import validate_network
 
 _LOG_EVERY = 50
@@ -91,6 +97,7 @@ class _Training:
                 self.info.training_data[name] = sorted({*self.info.training_data.get(name, ()), *sequences})
         self.identity = recipe.model_dump(mode="json", exclude=_FREE_ON_RESUME) | {
             "set of training data": self.info.training_data,
+            "content of the starting weights or footage": content_digests(recipe, sources),
             "number of processes": accelerator.num_processes,
         }
         self.objective = accelerator.prepare(objective)
@@ -189,14 +196,8 @@ class _Training:
             "start_up": self.start_up,
         }
         self.folder.save(self.identity, state)
-        # Paths of this machine have no place in a file that gets shared.
-        recipe = self.recipe.model_dump(mode="json") | {"start_from": Path(self.recipe.start_from).name}
-        record = {"recipe": recipe, "steps": self.step, "seconds": round(self.seconds)}
         save_weights(
-            self.folder.weights,
-            self.network,
-            self.info.model_copy(update={"history": [*self.info.history, record]}),
-            getattr(torch, self.recipe.stored_as),
+            self.folder.weights, self.network, self._info_now(), getattr(torch, self.recipe.stored_as)
         )
         if count := self.recipe.validation_examples:
             size = self.recipe.batch_size
@@ -211,3 +212,14 @@ class _Training:
             curves.add_scalar("validation/psnr", score, self.step)
             curves.add_image("validation/keyframes, prediction, target, error", picture, self.step)
             console.print(f"step {self.step}, {self.seconds:.0f} s: validation PSNR {score:.2f} dB")
+
+    def _info_now(self) -> WeightsInfo:
+        # Paths of this machine have no place in a file that gets shared.
+        recipe = self.recipe.model_dump(mode="json") | {"start_from": Path(self.recipe.start_from).name}
+        record = {"recipe": recipe, "steps": self.step, "seconds": round(self.seconds)}
+        changes: dict[str, Any] = {"history": [*self.info.history, record]}
+        if self.progress < 1:
+            # An interrupted training's scores must not pass for those of its whole budget.
+            changes["label"] = f"{self.recipe.label or self.recipe.model} (unfinished, step {self.step})"
+            changes["notes"] = self.recipe.notes
+        return self.info.model_copy(update=changes)

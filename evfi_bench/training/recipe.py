@@ -1,8 +1,6 @@
 """A training recipe: the model, its data, losses and schedule."""
 
-import tomllib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,8 +13,9 @@ from pydantic import (
     PositiveInt,
 )
 
-from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.files import bundled, read_toml, validate
+from evfi_bench.errors import EvfiError
+from evfi_bench.files import validate
+from evfi_bench.recipe_files import find_recipe, merged, parse_settings, read_recipe
 from evfi_bench.training.losses import LossWeights
 
 
@@ -91,42 +90,6 @@ class TrainingRecipe(_Table):
         return self.notes | {"budget": budget} if self.notes and self.steps else self.notes
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes`, table by table."""
-    return {**base} | {
-        key: merged(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
-        for key, value in changes.items()
-    }
-
-
-def find_recipe(name: str) -> Path:
-    """A TOML path, or the name of a bundled recipe."""
-    if name.endswith(".toml"):
-        return Path(name)
-    known = {path.stem: path for path in bundled("recipes/train").glob("*.toml")}
-    if name not in known:
-        raise unknown_name("training recipe", name, known)
-    return known[name]
-
-
-def recipe_values(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
-    """The bundled recipe that this one `extends`, then its own keys, then each KEY=VALUE of `settings`."""
-    values = read_toml(path)
-    if "extends" in values:
-        parent = find_recipe(Path(str(values.pop("extends"))).stem)
-        values = merged(recipe_values(parent), values)
-    for setting in settings:
-        try:
-            values = merged(values, tomllib.loads(setting))
-        except tomllib.TOMLDecodeError as error:
-            raise EvfiError(
-                f"--set {setting}: expected TOML, such as steps=100 or 'label=\"A\"' ({error})."
-            ) from error
-    return values
-
-
 class Evaluation(_Table):
     """The `[evaluate]` table: what the trained weights are then scored on."""
 
@@ -144,8 +107,8 @@ class Study(_Table):
 
 
 def load_study(name: str, settings: Sequence[str] = ()) -> Study:
-    path = find_recipe(name)
-    values = recipe_values(path, settings)
+    path = find_recipe(name, "train")
+    values = merged(read_recipe(path, "train"), parse_settings(settings))
     evaluate, variants = values.pop("evaluate", None), values.pop("variants", {"": {}})
     if not isinstance(variants, dict) or not all(isinstance(changes, dict) for changes in variants.values()):
         raise EvfiError(f"{path}: variants must be tables, such as [variants.no-mask].")

@@ -1,12 +1,13 @@
 """A training's folder: its checkpoint, its weights and its curves."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from evfi_bench.errors import EvfiError
-from evfi_bench.files import atomic_path
+from evfi_bench.files import atomic_path, refuse_newer, remove_partials
 
 FORMAT_VERSION = 1
 
@@ -32,18 +33,22 @@ class RunFolder:
             )
         try:
             state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+            version, started_with = state["format_version"], dict(state["identity"])
         except Exception as error:
             raise EvfiError(
                 f"{self.checkpoint} is damaged ({type(error).__name__}). Choose another --out."
             ) from error
-        if state["format_version"] > FORMAT_VERSION:
-            raise EvfiError(f"{self.checkpoint} was written by a newer release. Upgrade evfi-bench.")
-        if changed := [key for key, value in state["identity"].items() if identity.get(key) != value]:
+        refuse_newer(self.checkpoint, version, FORMAT_VERSION)
+        if changed := [key for key, value in started_with.items() if identity.get(key) != value]:
             raise EvfiError(
                 f"{self.path} was started with another {', '.join(changed)}. Choose another --out."
             )
         return state
 
     def save(self, identity: dict[str, Any], state: dict[str, Any]) -> None:
-        with atomic_path(self.checkpoint) as partial, partial.open("wb") as file:
-            torch.save({"format_version": FORMAT_VERSION, "identity": identity, **state}, file)
+        # Through memory, because torch reports a full disk as an error of its zip writer.
+        torch.save({"format_version": FORMAT_VERSION, "identity": identity, **state}, content := io.BytesIO())
+        for path in (self.checkpoint, self.weights):
+            remove_partials(path)
+        with atomic_path(self.checkpoint) as partial:
+            partial.write_bytes(content.getbuffer())

@@ -1,11 +1,13 @@
 """What a recipe turns into before the first step: a network, its optimisers and its data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from evfi_bench.errors import EvfiError, unknown_name
+from evfi_bench.files import sha256_of
 from evfi_bench.models.network import Network
 from evfi_bench.models.weights import WeightsInfo, build_network, load_weights, preset_config, shipped_weights
 from evfi_bench.training.data.example import ExampleSource
@@ -21,10 +23,25 @@ class Folders:
     footage: Path = Path("data/raw/footage")
 
 
+def starting_weights(recipe: TrainingRecipe) -> Path | None:
+    if not recipe.start_from:
+        return None
+    return shipped_weights(recipe.model) if recipe.start_from == "shipped" else Path(recipe.start_from)
+
+
+def content_digests(recipe: TrainingRecipe, sources: Sequence[ExampleSource]) -> list[str]:
+    """Of the files that a training knows only by name. A built dataset is known by its fingerprint."""
+    footage = [source.footage for source in sources if isinstance(source, SyntheticSource) and source.footage]
+    path = starting_weights(recipe)
+    return [
+        *([sha256_of(path)] if path else []),
+        *(digest for videos in footage for digest in videos.digests),
+    ]
+
+
 def initial_network(recipe: TrainingRecipe) -> tuple[Network, WeightsInfo]:
     torch.manual_seed(recipe.seed)
-    if recipe.start_from:
-        path = shipped_weights(recipe.model) if recipe.start_from == "shipped" else Path(recipe.start_from)
+    if path := starting_weights(recipe):
         network, info = load_weights(path, recipe.model, recipe.config)
         untrained = build_network(recipe.model, info.config).state_dict()
         for prefix in recipe.reset:

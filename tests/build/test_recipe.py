@@ -6,12 +6,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from evfi_bench.build.recipe import load_recipe, recipe_files
+from evfi_bench.build.recipe import load_recipe
 from evfi_bench.errors import EvfiError
+from evfi_bench.recipe_files import bundled_recipes
 from tests.sources.miniatures import build, only, write_lines, write_vimeo
 
 
-@pytest.mark.parametrize("name", recipe_files())
+@pytest.mark.parametrize("name", bundled_recipes("build"))
 def test_every_bundled_recipe_loads_and_has_protocols(name):
     recipe = load_recipe(name)
     assert recipe.name == name
@@ -25,6 +26,12 @@ def test_a_recipe_can_extend_another(tmp_path):
     )
     assert (recipe.name, recipe.reader, recipe.label) == ("coarse", "gopro", "")
     assert (recipe.simulator.c_pos, recipe.simulator.c_neg, len(recipe.protocols)) == (0.5, 0.2, 2)
+
+
+def test_a_recipe_can_extend_one_that_extends_another(tmp_path):
+    recipe = load_recipe(write_lines(tmp_path / "mine.toml", ['extends = "vimeo-triplet"']))
+    assert (recipe.name, recipe.reader) == ("mine", "vimeo")
+    assert recipe.options == load_recipe("vimeo-triplet").options
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_newer_format_is_refused_and_an_added_key_is_not(tmp_path):
     path.write_text(json.dumps(header | {"novelty": 1}))
     assert len(read_runs(tmp_path)) == 3
     path.write_text(json.dumps(header | {"format_version": 2}))
-    with pytest.raises(eb.EvfiError, match=r"run\.json: record format 2 is newer"):
+    with pytest.raises(eb.EvfiError, match=r"run\.json has format version 2, newer"):
         read_runs(tmp_path)
 
 

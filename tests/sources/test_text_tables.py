@@ -82,6 +82,7 @@ def test_text_events_read_the_same_however_they_were_saved(tmp_path, text):
     [
         ("t x y p\n5 1 2 1\n7 3\n", "line 3: expected four numbers"),
         ("t x y p\nabout 1 2 1\n7 3 4 0\n", "line 2: expected four numbers"),
+        ("5,1,2,1\n#VALUE!,1,2,1\n7,3,4,0\n", "line 2: expected four numbers"),
         ("5 1 2 2\n", "Polarity"),
         ("5 1 2 1\nnan 1 2 1\n", "event times"),
         ("1 2 0.5 1\n", "whole pixel positions"),

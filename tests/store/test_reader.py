@@ -88,6 +88,16 @@ def test_a_window_inflates_only_its_own_chunks(tmp_path, monkeypatch):
     assert chunks == {4, 5}
 
 
+def test_a_window_with_too_many_events_is_refused_unread(tmp_path, monkeypatch):
+    count = 10 * CHUNK_EVENTS
+    sequence = one_sequence(tmp_path, events=[Events(np.arange(count), *np.zeros((3, count), np.int16))])
+    monkeypatch.setattr("evfi_bench.store.reader.MAX_WINDOW_EVENTS", 3 * CHUNK_EVENTS)
+    assert len(sequence.window_events(10, CHUNK_EVENTS + 10)) == CHUNK_EVENTS
+    monkeypatch.delattr(event_columns, "_inflate")
+    with pytest.raises(EvfiError, match="a/b é has about 163,840 events from 0 to 150000 us"):
+        sequence.window_events(0, 150_000)
+
+
 def test_fingerprint_follows_content_and_not_how_it_was_fed(tmp_path):
     events, frames = random_events(70_000), random_frames(3)
     flipped = Events(events.t_us, events.x, events.y, np.r_[events.p[:-1], -events.p[-1]])

@@ -1,6 +1,10 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
+import time
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -12,9 +16,11 @@ from safetensors.torch import load_file
 import evfi_bench as eb
 from evfi_bench.errors import EvfiError
 from evfi_bench.models.weights import load_weights
+from evfi_bench.report.movie import write_movie
 from evfi_bench.sources.scenes.demo_scenes import bounce
 from evfi_bench.training import loop
 from evfi_bench.training.setup import Folders, initial_network
+from tests.sources.miniatures import build, intervals, scene, write_hsergb
 from tests.training.tiny import SMALL_DSER, tiny_recipe
 
 
@@ -27,10 +33,9 @@ def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
 
 
-def command(*arguments, cwd):
-    return subprocess.run(
-        [sys.executable, "-m", "evfi_bench", *map(str, arguments)], cwd=cwd, capture_output=True, text=True
-    )
+def command(*arguments, **options):
+    line = [sys.executable, "-m", "evfi_bench", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, **options)
 
 
 def write_recipe(path, extra=""):
@@ -80,6 +85,53 @@ def test_a_folder_is_not_overwritten_shared_or_resumed_under_other_settings(tmp_
         train(tiny_recipe(steps=1), tmp_path, resume=True)
 
 
+def test_changed_starting_weights_or_footage_are_not_resumed(tmp_path):
+    def film(seed):
+        frames = np.random.default_rng(seed).integers(0, 256, (40, 32, 32, 3), np.uint8)
+        write_movie(frames, tmp_path / "footage/clip.mp4", Fraction(30))
+
+    start, other = (train(tiny_recipe(steps=0, seed=seed), tmp_path / f"start{seed}") for seed in (0, 1))
+    recipe = tiny_recipe(steps=1, start_from=str(start), data=[{"kind": "synthetic", "footage": True}])
+    options = {"folders": Folders(tmp_path / "data", tmp_path / "footage"), "resume": True}
+    film(0)
+    train(recipe, tmp_path / "out", **options)
+    for change in (lambda: film(1), lambda: (film(0), other.replace(start))):
+        change()
+        with pytest.raises(EvfiError, match="content of the starting weights or footage"):
+            train(recipe, tmp_path / "out", **options)
+
+
+def test_a_killed_training_is_marked_unfinished_and_resumes_to_the_same_weights(tmp_path):
+    recipe = write_recipe(tmp_path / "tiny.toml")
+    arguments = ["train", recipe, "--cpu", "--workers=0", "--set=steps=12", "--set=checkpoint_every=1"]
+    assert command(*arguments, "--out=unbroken", cwd=tmp_path).returncode == 0
+    weights = tmp_path / "runs/tiny/weights.safetensors"
+    with subprocess.Popen([sys.executable, "-m", "evfi_bench", *arguments], cwd=tmp_path) as process:
+        while not weights.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert load_weights(weights, "dser")[1].label.startswith("dser (unfinished, step ")
+    (weights.parent / ".checkpoint.99.partial.pt").touch()
+    assert command(*arguments, "--resume", cwd=tmp_path).returncode == 0
+    assert same_weights(weights, tmp_path / "unbroken/weights.safetensors")
+    assert load_weights(weights, "dser")[1].label == ""
+    assert not list(weights.parent.glob(".*.partial.*"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_full_disk_stops_a_training_in_one_line(tmp_path):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    result = command(
+        "train", write_recipe(tmp_path / "tiny.toml"), "--workers=0", cwd=tmp_path, preexec_fn=limit
+    )
+    assert "Traceback" not in result.stderr
+    assert re.fullmatch(r"error: .*File too large.*checkpoint\.pt'", result.stderr.splitlines()[-1])
+
+
 def test_only_the_named_parts_learn_or_are_reset(tmp_path):
     recipe = tiny_recipe(model="timetracker", config={}, trains="tracker", steps=2)
     before, after = initial_network(recipe)[0].state_dict(), load_file(weights := train(recipe, tmp_path))
@@ -127,6 +179,24 @@ def built(tmp_path_factory):
 def test_test_data_is_never_trained_on(built, tmp_path, data, message):
     with pytest.raises(EvfiError, match=message):
         train(tiny_recipe(data=[{"kind": "dataset", **data}]), tmp_path, folders=Folders(built))
+
+
+def test_fine_tuning_on_the_public_hsergb_says_that_it_has_no_training_split(tmp_path):
+    frames, t_us, events = scene()
+    for folder in ("close/test/fan", "far/test/lake"):
+        write_hsergb(tmp_path / "in" / folder, frames, t_us, intervals(t_us, events))
+    build("hsergb", tmp_path / "in", tmp_path)
+    result = command("train", "finetune", '--set=data=[{kind="dataset", name="hsergb"}]', cwd=tmp_path)
+    assert re.fullmatch(r"error: .*no train split.*\n", result.stderr)
+    assert not list(tmp_path.glob("runs/*/*.safetensors"))
+
+
+def test_a_damaged_shard_stops_a_training_in_one_line(built, tmp_path):
+    (shard,) = shutil.copytree(built / "both", tmp_path / "both").glob("train-*.h5")
+    shard.write_bytes(shard.read_bytes()[:5000])
+    with pytest.raises(EvfiError, match=rf"^[^\n]*{shard.name} is damaged[^\n]*$"):
+        recipe = tiny_recipe(data=[{"kind": "dataset", "name": "both"}])
+        train(recipe, tmp_path / "out", folders=Folders(tmp_path), workers=1)
 
 
 def test_fine_tuned_weights_name_all_their_data_and_run(built, tmp_path):

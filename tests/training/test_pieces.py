@@ -118,10 +118,18 @@ def test_each_bundled_recipe_describes_a_network(path):
         ("dser-compct", [], "Did you mean 'dser-compact'"),
         ("dser-compact", ["stepz=3"], "stepz: unknown key"),
         ("dser-compact", ["crop=100"], "crop: .*multiple of 32"),
-        ("dser-compact", ["label=two words"], "expected TOML"),
+        ("dser-compact", ["steps"], "expected KEY=VALUE"),
+        ("nowhere.toml", [], "expected a recipe file"),
+        ("dser-compact", ["steps=1O"], "steps: .*integer"),
         ("dser-compact", ['variants."../out".steps=1'], "pattern"),
     ],
 )
 def test_a_bad_recipe_is_named(name, settings, message):
     with pytest.raises(EvfiError, match=message):
         load_study(name, settings)
+
+
+def test_a_path_in_extends_is_not_taken_for_the_bundled_recipe_of_that_name(tmp_path):
+    (tmp_path / "mine.toml").write_text('extends = "changed/dser-compact.toml"')
+    with pytest.raises(EvfiError, match="extends must name a bundled recipe"):
+        load_study(str(tmp_path / "mine.toml"), [])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +11,7 @@ from typer import Option
 from evfi_bench.cli.options import DATA_DIR, AsJson, DataDir, Device
 from evfi_bench.cli.start_up import preload
 from evfi_bench.errors import EvfiError
+from evfi_bench.recipe_files import parse_settings
 
 if TYPE_CHECKING:
     from evfi_bench.events.simulation import FrameMethod
@@ -76,7 +76,7 @@ def build(
         "simulator.c_pos": threshold,
         "simulator.c_neg": threshold,
     }
-    overrides = dict(map(_key_and_value, changes or [])) | {k: v for k, v in named.items() if v is not None}
+    overrides = parse_settings(changes or []) | {k: v for k, v in named.items() if v is not None}
     dataset = build_dataset(
         load_recipe(recipe, overrides),
         data_dir,
@@ -99,16 +99,6 @@ def build(
             f"{data_dir / dataset.name} is incomplete: {len(dataset.manifest.failures)} failed. "
             "Mend them and run this command again."
         )
-
-
-def _key_and_value(change: str) -> tuple[str, Any]:
-    key, equals, value = change.partition("=")
-    if not equals:
-        raise EvfiError(f"--set {change}: expected KEY=VALUE.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key.strip(), value
 
 
 def load_upsampler(name: str, device: str) -> "FrameMethod":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from evfi_bench.cli.columns import aligned
 from evfi_bench.cli.options import DATA_DIR, RESULTS_DIR, AsJson, DataDir, ResultsDir
 from evfi_bench.errors import EvfiError
 
@@ -74,9 +75,7 @@ def _as_text(report: dict[str, Any], count: int) -> str:
 
     rows = [["sequence", "split", "size", "frames", "fps", "events", "events/s", "alignment"]]
     rows += map(_cells, report["sequences"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [headline(report), ""]
-    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = [headline(report), "", aligned(rows)]
     if count > len(report["sequences"]):
         lines.append(f"and {count - len(report['sequences']):,} more, which --json lists")
     lines.append("")

@@ -14,7 +14,7 @@ from typer import Option
 from evfi_bench.cli import scoring_commands as shared
 from evfi_bench.cli.choosing import listed
 from evfi_bench.cli.options import DATA_DIR, DataDir, Device
-from evfi_bench.errors import EvfiError, unknown_name
+from evfi_bench.errors import EvfiError
 
 if TYPE_CHECKING:
     from evfi_bench.report.slow_motion import Keyframe
@@ -80,10 +80,7 @@ def interpolate(
 
 
 def _sequences(dataset: Dataset, names: list[str]) -> list[Sequence]:
-    for name in names:
-        if name not in dataset:
-            raise unknown_name(f"sequence of {dataset.name}:", name, list(dataset)[:50])
-    sequences = [dataset[name] for name in names or dataset]
+    sequences = dataset.select(names=names)
     if len({item.size for item in sequences}) != 1:
         raise EvfiError(
             f"The sequences of {dataset.name} do not share one frame size. Choose with --sequence."
@@ -96,7 +93,7 @@ def _stored_keyframes(sequences: list[Sequence], skip: int) -> Iterator[Keyframe
 
     for item in sequences:
         for index in range(0, len(item.frames), skip + 1):
-            yield Keyframe(int(item.t_us[index]), item.frames[index], index == 0, item.events)
+            yield Keyframe(int(item.t_us[index]), item.frames[index], index == 0, item.window_events)
 
 
 def _video_keyframes(path: Path, skip: int) -> Iterator[Keyframe]:

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from evfi_bench.cli.columns import aligned
 from evfi_bench.cli.options import DATA_DIR, AsJson, DataDir
 from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.files import bundled, read_toml
+from evfi_bench.files import read_toml
+from evfi_bench.recipe_files import FOLDERS, bundled_recipes
 
 app = typer.Typer()
 
@@ -37,8 +39,7 @@ def list_(
             [key.capitalize() for key in keys],
             *([_text(item.get(key)) for key in keys] for item in items),
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        typer.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        typer.echo(aligned(rows))
     else:
         typer.echo(f"No datasets in {data_dir}. Build one with: evfi-bench build demo", err=True)
 
@@ -67,13 +68,11 @@ def _methods() -> list[dict[str, Any]]:
 
 def _recipes() -> list[dict[str, Any]]:
     """Read as plain TOML: checking a recipe would import its reader."""
-    root = bundled("recipes")
-    items = []
-    for path in [*sorted(root.glob("*.toml")), *sorted(root.glob("*/**/*.toml"))]:
-        command = "build" if path.parent == root else "train"
-        description = read_toml(path).get("description", "")
-        items.append({"name": path.stem, "command": command, "description": description})
-    return items
+    return [
+        {"name": name, "command": command, "description": read_toml(path).get("description", "")}
+        for command in FOLDERS
+        for name, path in bundled_recipes(command).items()
+    ]
 
 
 def _datasets(data_dir: Path) -> list[dict[str, Any]]:

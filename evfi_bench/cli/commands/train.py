@@ -1,6 +1,7 @@
 """`evfi-bench train`."""
 
 import os
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,7 @@ def train(
     from evfi_bench.training.recipe import load_study
     from evfi_bench.training.setup import Folders
 
+    threading.excepthook = _thread_failed
     folders = Folders(data_dir, footage or data_dir / "raw" / "footage")
     folder = out or Path("runs") / Path(recipe).stem
     study = load_study(recipe, settings or ())
@@ -52,3 +54,9 @@ def train(
         print(loop.train(study.trainings[name], folder / name, folders, resume, workers, cpu))
     if plans and int(os.environ.get("RANK", 0)) == 0:
         score_study(study, plans, folder, data_dir, "cpu" if cpu else "auto")
+
+
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard raises its writer's error, such as a full disk, again in the main thread."""
+    if not type(failure.thread).__module__.startswith("tensorboard"):
+        threading.__excepthook__(failure)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evfi_bench.errors import EvfiError, unknown_name
-from evfi_bench.files import write_text
+from evfi_bench.files import refuse_newer, write_text
 from evfi_bench.methods.upstream.catalogue import Baseline, find_baseline
 
 FORMAT_VERSION = 1
@@ -84,15 +84,16 @@ def read_installation(name: str) -> Installation:
     path = existing_entry(name)
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format_version"] <= FORMAT_VERSION:
-            known = {item.name: stored[item.name] for item in fields(Installation) if item.name in stored}
-            installation = Installation(name=name, **known)
-            # Path refuses a value that an edit has turned into something other than text.
-            Path(installation.adapter, installation.repo, installation.weights, installation.interpreter)
-            return installation
+        refuse_newer(path, int(stored["format_version"]), FORMAT_VERSION)
+        known = {item.name: stored[item.name] for item in fields(Installation) if item.name in stored}
+        installation = Installation(name=name, **known)
+        # Path refuses a value that an edit has turned into something other than text.
+        Path(installation.adapter, installation.repo, installation.weights, installation.interpreter)
+    except EvfiError:
+        raise
     except (ValueError, KeyError, TypeError) as error:
         raise EvfiError(f"{path}: damaged ({error}). Repeat: evfi-bench baseline add {name}") from error
-    raise EvfiError(f"{path}: written by a newer evfi-bench (format {stored['format_version']}). Upgrade.")
+    return installation
 
 
 def _is_name(name: str) -> bool:

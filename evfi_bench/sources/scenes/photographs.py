@@ -5,8 +5,9 @@ All are CC0 or in the public domain. The stereo motorcycle is left out: it is fr
 
 from functools import cache
 
-import cv2
 import numpy as np
+
+from evfi_bench.events.images import as_rgb
 
 DEMO = ("astronaut", "chelsea", "coffee", "rocket")
 TRAINING = (
@@ -26,5 +27,4 @@ def photograph(name: str) -> np.ndarray:
     """uint8 RGB."""
     from skimage import data
 
-    picture = getattr(data, name)()
-    return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
+    return as_rgb(getattr(data, name)())

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from evfi_bench.errors import EvfiError
 from evfi_bench.events.threads import set_threads
 from evfi_bench.models.network import Network, Tensors
 from evfi_bench.models.window import Arrays, channels_first
@@ -68,16 +69,19 @@ def _single_threaded(worker: int) -> None:
 def load(
     examples: EncodedExamples, chunks: Iterator[range] | Sequence[range], workers: int
 ) -> Iterator[Tensors]:
-    return iter(
-        DataLoader(
-            examples,
-            batch_sampler=chunks,  # type: ignore[arg-type]
-            num_workers=workers,
-            worker_init_fn=_single_threaded,
-            prefetch_factor=4 if workers else None,
-            pin_memory=torch.cuda.is_available(),
-        )
+    loader = DataLoader(
+        examples,
+        batch_sampler=chunks,  # type: ignore[arg-type]
+        num_workers=workers,
+        worker_init_fn=_single_threaded,
+        prefetch_factor=4 if workers else None,
+        pin_memory=torch.cuda.is_available(),
     )
+    try:
+        yield from loader
+    except EvfiError as error:
+        # The loader puts a worker's whole traceback in front of the message.
+        raise EvfiError(str(error).strip().rpartition(f"{type(error).__name__}: ")[2]) from error
 
 
 def on_device(batch: Tensors, device: torch.device) -> Tensors:

@@ -1,16 +1,20 @@
 """Ordinary videos, decoded once to disk so that any worker can cut crops from them at no cost."""
 
+from fractions import Fraction
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.images import as_rgb
 from evfi_bench.events.threads import map_threads
 from evfi_bench.files import atomic_path, sha256_of
+from evfi_bench.sources.tree import Entry
+from evfi_bench.sources.video_files import VIDEO_SUFFIXES, read_video
 
-VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".webm")
 # Shrinking hides compression and sharpens; two sizes vary the scale of things.
 _SHORT_SIDES = (560, 340)
 _MAX_FRAMES = 600
@@ -29,10 +33,9 @@ def _decoded(video: Path, cache_dir: Path) -> list[Path]:
     targets = [cache_dir / f"{digest}-{side}.npy" for side in _SHORT_SIDES]
     if all(target.exists() for target in targets):
         return targets
-    capture = cv2.VideoCapture(str(video))
     copies: list[list[np.ndarray]] = [[] for _ in targets]
-    while len(copies[0]) < _MAX_FRAMES and (read := capture.read())[0]:
-        frame = cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)
+    for read in islice(read_video(Entry(video), fps=Fraction(1)), _MAX_FRAMES):
+        frame = as_rgb(read.pixels)
         for frames, side in zip(copies, _SHORT_SIDES, strict=True):
             scale = min(side / min(frame.shape[:2]), 1)
             frames.append(cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
@@ -59,6 +62,7 @@ class Footage:
         self._held_out = held_out
         decoded = map_threads(lambda video: _decoded(video, cache_dir), self.videos)
         self._copies = [copy for copies in decoded for copy in copies]
+        self.digests = [copies[0].stem for copies in decoded]
 
     def cut(self, rng: np.random.Generator, side: int, count: int = 1, stride: int = 1) -> list[np.ndarray]:
         """`count` squares of `side` pixels from one place, `stride` frames apart. Favours busy places."""

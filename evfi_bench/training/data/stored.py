@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evfi_bench.errors import EvfiError
+from evfi_bench.events.images import as_rgb
 from evfi_bench.events.stream import Events
 from evfi_bench.models.window import Window
 from evfi_bench.store.reader import open_dataset
@@ -65,9 +66,9 @@ class StoredSource:
             frame = np.pad(
                 frame, ((0, crop - frame.shape[0]), (0, crop - frame.shape[1]), (0, 0)), mode="edge"
             )
-            return np.ascontiguousarray(np.broadcast_to(frame, (crop, crop, 3)))
+            return as_rgb(frame)
 
-        events = sequence.events(t0_us, t1_us)
+        events = sequence.window_events(t0_us, t1_us)
         near = (
             (events.x > left - 1) & (events.x < left + crop) & (events.y > top - 1) & (events.y < top + crop)
         )
