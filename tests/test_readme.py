@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.sources.miniatures import write_vimeo
+
 ROOT = Path(__file__).parents[1]
 DOCUMENTS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "results/README.md"]
 
@@ -34,6 +36,21 @@ def test_the_first_command_scores_both_models_from_an_empty_folder(tmp_path):
     for model in ("dser", "timetracker"):
         for skip in (3, 7):
             assert scores[model, skip] > scores["event-flow", skip] + 1
+
+
+def test_the_commands_for_real_data_work_in_turn(tmp_path):
+    write_vimeo(tmp_path / "data/raw/vimeo_triplet", ["00001/0001", "00001/0002"])
+    block = re.search(r"On real data.*?```sh\n(.*?)```", DOCUMENTS[0].read_text(encoding="utf-8"), re.DOTALL)
+    for arguments in re.findall(r"evfi-bench ([^#&\n]*)", block[1]):
+        evfi_bench(arguments, tmp_path)
+    assert "Ours (TimeTracker)" in (tmp_path / "scores.tex").read_text(encoding="utf-8")
+    assert list(tmp_path.glob("results/**/*.pdf"))
+    assert list(tmp_path.glob("results/**/*.html"))
+
+
+def test_the_version_is_the_changelogs_latest(tmp_path):
+    latest = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.MULTILINE)[1]
+    assert evfi_bench("--version", tmp_path).strip() == latest
 
 
 @pytest.mark.parametrize("document", DOCUMENTS, ids=lambda path: path.name)

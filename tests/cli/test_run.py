@@ -168,6 +168,21 @@ def test_a_slow_first_call_is_not_timed(monkeypatch):
     assert result["hardware"]
 
 
+def test_work_that_a_method_left_queued_on_its_device_is_timed(monkeypatch):
+    ramp_dataset()
+    name = write_method("Method.queued += 6; return [frame0] * len(targets_us)", extra="clock = queued = 0")
+
+    def finish(device):
+        method = __import__("mine").Method
+        method.clock, method.queued = method.clock + method.queued, 0
+
+    monkeypatch.setattr("evfi_bench.evaluation.machine.synchronise", finish)
+    monkeypatch.setattr(
+        "evfi_bench.evaluation.pipeline.perf_counter", lambda: __import__("mine").Method.clock
+    )
+    assert run_json("--method", name, "--skip", "3")[0]["seconds_per_frame"] == 2
+
+
 def test_four_frame_methods_get_outer_keyframes_or_a_dash():
     ramp_dataset(counts=[7])
     name = write_method(

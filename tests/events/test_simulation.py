@@ -39,6 +39,16 @@ def test_the_adaptive_factor_follows_the_motion_up_to_its_cap(panning):
     assert (capped["largest_factor"], capped["capped_intervals"]) == (3, 1)
 
 
+def test_unequal_factors_leave_windows_that_add_up(panning):
+    frames = panning([(2, 0), (9, 0)], size=(96, 128))
+    simulated, description = run(frames)
+    assert description["frames_simulated"] < 1 + 2 * description["largest_factor"]
+    events = Events.concatenate([simulated, Events([10_000], [500], [0], [1])])
+    before, after = events.between(0, 10_000), events.between(10_000, 20_000)
+    assert Events.concatenate([before, after]) == events.between(0, 20_000) == events
+    assert [np.sum(part.x == 500) for part in (before, after)] == [1, 0]
+
+
 def test_upsampling_makes_no_events_in_a_still_scene(panning):
     assert len(run(panning([(0, 0)] * 2), upsample=8)[0]) == 0
 

@@ -48,6 +48,15 @@ def test_fractions_are_spread_bilinearly(device):
 
 
 @both_devices
+def test_a_field_scaled_by_a_tenth_has_no_empty_lines(device):
+    y, x = 1.1 * np.indices((40, 40)).reshape(2, -1)
+    grid = voxel_grid(Events(np.zeros(1600, int), x, y, np.ones(1600, int)), 1, (44, 44), device=device)
+    assert grid.sum() == pytest.approx(1600)
+    # Rounding would leave every eleventh line empty. Here a line gets 0.9 at least, and 1 at most.
+    assert (grid.min(), grid.max()) == pytest.approx((0.81, 1), abs=1e-4)
+
+
+@both_devices
 def test_no_events_and_a_single_timestamp(device):
     assert not voxel_grid(Events.empty(), 3, (2, 2), device=device).any()
     assert voxel_grid(Events([7, 7], [0, 0], [0, 0], [1, 1]), 3, (1, 1), device=device).ravel().tolist() == [

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -255,6 +256,29 @@ def test_a_stereo_bag_needs_its_topic_named(tmp_path):
     bag = write_bag(tmp_path / "a.bag", T_US, EVENTS, ("/left/events", "/right/events"))
     assert "options.event_topic" in failure(record(bag, tmp_path))
     assert_holds(only(record(bag, tmp_path, event_topic="/right/events")), GREY, T_US, EVENTS)
+
+
+def test_aedat4_with_frames_imports_and_without_them_asks_for_them(tmp_path):
+    # iniVation's dv-processing wrote both files. A frame's time is the middle of its 2 ms exposure.
+    folder, origin_us = Path(__file__).parent, 1_600_000_000_000_000
+    assert "Frames must be supplied" in failure(record(folder / "events-only.aedat4", tmp_path))
+    assert_holds(
+        only(record(folder / "with-frames.aedat4", tmp_path)),
+        [np.arange(k, k + 192).reshape(12, 16, 1) for k in range(3)],
+        origin_us + np.array([1000, 6000, 11_000]),
+        Events(origin_us + np.array([1500, 1501, 9000]), [0, 15, 3], [0, 11, 4], [1, -1, 1]),
+    )
+
+
+def test_a_blosc_file_without_its_plugin_says_how_to_install_it(tmp_path, monkeypatch):
+    import hdf5plugin
+
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for key, column in zip("txyp", EVENTS.columns, strict=True):
+            file.create_dataset(f"events/{key}", data=column, **hdf5plugin.Blosc())
+    monkeypatch.setitem(sys.modules, "hdf5plugin", None)
+    monkeypatch.setattr(h5py.h5z, "filter_avail", lambda code: False)
+    assert "pip install '.[formats]'" in failure(record(tmp_path / "a.h5", tmp_path))
 
 
 def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
