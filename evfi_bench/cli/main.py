@@ -1,8 +1,10 @@
 """The `evfi-bench` entry point."""
 
+import _thread
 import os
 import pkgutil
 import sys
+import threading
 from importlib import import_module
 from typing import Annotated
 
@@ -37,7 +39,16 @@ def _options(
     pass
 
 
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a destructor or a C callback, and the command would go on."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     # By default torch's idle threads spin, and two commands on the same cores slow each other twentyfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:

@@ -57,6 +57,20 @@ def scores(results):
     return eb.load_results(results)[["method", "sequence", "frame", "psnr", "ssim"]].to_numpy().tolist()
 
 
+def test_a_ctrl_c_that_lands_in_a_destructor_still_stops_the_run():
+    ramp_dataset()
+    name = write_method(
+        "self.Doomed(); time.sleep(0.5); return [frame0] * len(targets_us)",
+        extra="Doomed = type('Doomed', (), {'__del__': lambda self: __import__('signal').raise_signal(2)})",
+    )
+    # A background job starts with Ctrl-C ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = start("--method", name)
+    signal.signal(signal.SIGINT, previous)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+
+
 def test_finished_work_is_reused_and_stale_work_never_is():
     ramp_dataset()
     Path("helper.py").write_text("LIFT = 0\n")
