@@ -65,12 +65,19 @@ def train(
     # Searching for the fastest convolutions pays off only in a training long enough to be worth compiling.
     torch.backends.cudnn.benchmark = recipe.compile
     folder = RunFolder(out)
-    training = _Training(recipe, folder, folders or Folders(), workers, accelerator)
     try:
+        training = _Training(recipe, folder, folders or Folders(), workers, accelerator)
         with FileLock(folder.lock, timeout=0) if accelerator.is_main_process else nullcontext():
             training.run(resume)
     except Timeout as error:
         raise EvfiError(f"{out} is in use by another training.") from error
+    except RuntimeError as error:
+        # Only a GPU's allocator raises an error of its own type.
+        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise EvfiError(
+                "Out of memory. Lower batch_size, crop, pool_size or the model's widths."
+            ) from error
+        raise
     return folder.weights
 
 

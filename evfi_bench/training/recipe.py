@@ -49,7 +49,7 @@ class TrainingRecipe(_Table):
     # The row's name in tables.
     label: str = ""
     # Columns of an ablation table: a tick for "on". A training with notes also records its budget there.
-    notes: dict[str, str] = {}
+    notes: dict[str, Literal["on", "off"]] = {}
     # A weights file to start from, or "shipped". Its config replaces the preset.
     start_from: str = ""
     # Parts of the network, by prefix of their weights' names, that start afresh all the same.
@@ -61,11 +61,11 @@ class TrainingRecipe(_Table):
     ]
     crop: Annotated[int, Field(ge=64, le=2048, multiple_of=32)] = 256
     # For each process.
-    batch_size: PositiveInt = 6
+    batch_size: Annotated[int, Field(gt=0, le=4096)] = 6
     # How often an example is used on average, and how many are kept to draw from.
     reuse: PositiveInt = 1
     pool_size: PositiveInt = 4096
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
 
     loss: LossWeights = LossWeights()
     optimiser: Literal["adamw", "muon"] = "adamw"
@@ -87,7 +87,7 @@ class TrainingRecipe(_Table):
 
     def table_notes(self) -> dict[str, str]:
         budget = f"{self.steps} steps of {self.batch_size} crops of {self.crop}x{self.crop}"
-        return self.notes | {"budget": budget} if self.notes and self.steps else self.notes
+        return {**self.notes, **({"budget": budget} if self.notes and self.steps else {})}
 
 
 class Evaluation(_Table):

@@ -132,6 +132,12 @@ def test_a_full_disk_stops_a_training_in_one_line(tmp_path):
     assert re.fullmatch(r"error: .*File too large.*checkpoint\.pt'", result.stderr.splitlines()[-1])
 
 
+def test_running_out_of_memory_says_what_to_lower(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop.Objective, "forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(EvfiError, match=r"Out of memory\. Lower batch_size"):
+        train(tiny_recipe(), tmp_path)
+
+
 def test_only_the_named_parts_learn_or_are_reset(tmp_path):
     recipe = tiny_recipe(model="timetracker", config={}, trains="tracker", steps=2)
     before, after = initial_network(recipe)[0].state_dict(), load_file(weights := train(recipe, tmp_path))
