@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from importlib import import_module
 
@@ -15,7 +16,7 @@ import numpy as np
 
 import evfi_bench as eb
 from tests.benchmarks import loops
-from tests.benchmarks.inputs import PERIOD_US, VIMEO, footage
+from tests.benchmarks.inputs import HD, PERIOD_US, VIMEO, footage, size_name
 from tests.benchmarks.measure import Job, Row, in_new_process
 
 VIMEO_SEPTUPLETS = 91_701
@@ -62,12 +63,12 @@ def _save_frames(folder, frames):
         cv2.imwrite(str(folder / f"im{number}.png"), frame[..., ::-1], [cv2.IMWRITE_PNG_COMPRESSION, 3])
 
 
-def _make_vimeo(root, clips):
+def _make_vimeo(root, clips, size):
     """Native frames, their events as .npz files for the loops, and the built dataset."""
     ids = [f"00001/{number:04d}" for number in range(clips)]
     t_us = np.arange(7) * PERIOD_US
     for number, clip_id in enumerate(ids):
-        frames = list(footage(7, VIMEO, seed=number))
+        frames = list(footage(7, size, seed=number))
         _save_frames(root / "frames" / "sequences" / clip_id, frames)
         events = eb.simulate(frames, t_us)
         for index in range(6):
@@ -79,10 +80,10 @@ def _make_vimeo(root, clips):
     _score(root, root / "results")
 
 
-def _vimeo(scratch, clips):
-    root = scratch / f"vimeo-{clips}"
+def _vimeo(scratch, clips, size=VIMEO):
+    root = scratch / f"vimeo-{clips}-{size_name(size)}"
     if not root.exists():
-        in_new_process(_make_vimeo, root, clips)
+        in_new_process(_make_vimeo, root, clips, size)
     return root
 
 
@@ -121,15 +122,21 @@ def build_video(scratch, count):
     return _into_new_folder(partial(_cli, *command), scratch)
 
 
-def stored_frame_size(root):
-    import h5py
+def _frame_bytes(dataset):
+    return sum(len(one.encoded_frame(index)) for one in dataset.values() for index in range(len(one.frames)))
 
-    stored = 0
-    for path in (root / "data" / "vimeo").glob("*.h5"):
-        with h5py.File(path) as file:
-            stored += sum(group["frames"].id.get_storage_size() for group in file.values())
+
+def stored_frame_size(root):
     source = sum(path.stat().st_size for path in (root / "frames").rglob("*.png"))
-    return Job(lambda: stored / source)
+    return Job(lambda: _frame_bytes(eb.open_dataset(root / "data" / "vimeo")) / source)
+
+
+def stored_video_size(scratch):
+    from evfi_bench.report.movie import write_movie
+
+    write_movie(footage(100, VIMEO), video := scratch / "clip.mp4", Fraction(30))
+    _cli("build", "video", "--source", video, "--upsample", "off", "--data-dir", scratch / "from-video")
+    return Job(lambda: _frame_bytes(eb.open_dataset(scratch / "from-video" / "video")) / video.stat().st_size)
 
 
 def score(root):
@@ -140,28 +147,28 @@ def score_loop(root):
     return Job(partial(_python, "-m", loops.__name__, "run", root / "frames", root / "npz"), warm_up=False)
 
 
-def _as_a_loader_worker(load, count):
+def _loading(load, count, threads):
     import torch
 
     from evfi_bench.events.threads import set_threads
 
-    torch.set_num_threads(1)
-    set_threads(1)
+    torch.set_num_threads(threads)
+    set_threads(threads)
     order = np.random.default_rng(0).permutation(count)[:200].tolist()
     return Job(lambda: sum(load(index) is not None for index in order))
 
 
-def training_input(root):
+def training_input(root, threads):
     from evfi_bench.store.torch_dataset import InterpolationDataset
 
     dataset = InterpolationDataset(root / "data" / "vimeo", "test", crop=(256, 256))
-    return _as_a_loader_worker(dataset.__getitem__, len(dataset))
+    return _loading(dataset.__getitem__, len(dataset), threads)
 
 
-def training_loop(root):
+def training_loop(root, threads):
     windows = list(loops.windows(root / "frames", root / "npz"))
-    return _as_a_loader_worker(
-        lambda index: loops.training_item(*windows[index], index % 192, 256), len(windows)
+    return _loading(
+        lambda index: loops.training_item(*windows[index], index % 192, 256), len(windows), threads
     )
 
 
@@ -205,9 +212,9 @@ def build_rows(scratch):
         yield Row(
             "`build video`, upsampling off", f"{count} frames, 448x256", partial(build_video, scratch, count)
         )
-    yield Row(
-        "Stored frames", "PNG", partial(stored_frame_size, roots[0]), target=1.1, unit="times the source"
-    )
+    stored = partial(Row, "Stored frames", target=1.1, unit="times the source")
+    yield stored("PNG files", partial(stored_frame_size, roots[0]))
+    yield stored("H.264 video", partial(stored_video_size, scratch))
 
 
 def run_rows(scratch):
@@ -220,9 +227,17 @@ def run_rows(scratch):
 
 
 def training_rows(scratch):
-    root = _vimeo(scratch, CLIP_COUNTS[-1])
-    peers = {"`index_add_` loader": partial(training_loop, root)}
-    yield Row("Training input", "256x256, one thread", partial(training_input, root), peers, 3, "items/s")
+    for clips, size in zip(CLIP_COUNTS, (HD, VIMEO), strict=True):
+        root = _vimeo(scratch, clips, size)
+        for threads in (1, 2):
+            yield Row(
+                "Training input",
+                f"256x256 of {size_name(size)}, {threads} thread{'s' * (threads > 1)}",
+                partial(training_input, root, threads),
+                {"`index_add_` loader": partial(training_loop, root, threads)},
+                3,
+                "items/s",
+            )
 
 
 def start_rows(scratch):
