@@ -29,8 +29,13 @@ def voxel_grid(
         from evfi_bench.events.voxel_tensor import voxel_tensor
 
         return voxel_tensor(events, bins, size, window_us, device).cpu().numpy()
-    events, t0_us, span_us = time_axis(events, bins, size, window_us)
-    grid = np.empty((bins, *size), np.float32)
+    on_axis = time_axis(events, bins, size, window_us)
+    return fill_grid(np.empty((bins, *size), np.float32), *on_axis)
+
+
+def fill_grid(grid: np.ndarray, events: Events, t0_us: int, span_us: int) -> np.ndarray:
+    """Overwrites a float32 `grid` with events that all lie in its span of time."""
+    bins = len(grid)
     add_events = add_whole if events.x.dtype == np.int16 else add_fractional
     columns = tuple(map(read_only, events.columns))
 

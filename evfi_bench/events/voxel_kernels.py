@@ -34,7 +34,8 @@ def add_whole(
                 index = np.uint64(start + slot)
                 column, row = np.uint32(x[index]), np.uint32(y[index])
                 inside = (column < width) & (row < height)
-                pixels[slot] = (row * width + column) * inside
+                # Those outside add 0, each to a cell of its own, or every sum would wait for the one before.
+                pixels[slot] = row * width + column if inside else min(slot, len(plane) - 1)
                 weights[slot] = _time_weight(t_us[index] - t0_us, bins_per_us, b) * (p[index] * inside)
             for slot in range(count):
                 plane[pixels[slot]] += weights[slot]

@@ -48,33 +48,44 @@ def _intact_chunks(encoded: bytes) -> Iterator[tuple[bytes, memoryview]]:
 @njit(cache=True, nogil=True)
 def _unfilter(rows: np.ndarray, step: np.uint64, pixels: np.ndarray) -> None:
     """Each byte is stored less a prediction from its neighbours, of the kind that its row's first names."""
-    length = np.uint64(pixels.shape[1])
-    above = np.zeros(length, np.uint8)
+    above = np.zeros(pixels.shape[1], np.uint8)
     for y in range(len(rows)):
         kind, stored, row = rows[y, 0], rows[y, 1:], pixels[y]
+        # A loop is compiled for each kind, since it is named as a constant.
         if kind == _SUB:
-            for i in range(step):
-                row[i] = stored[i]
-            for i in range(step, length):
-                row[i] = stored[i] + row[i - step]
+            _add_predictions(_SUB, stored, above, step, row)
         elif kind == _AVERAGE:
-            for i in range(step):
-                row[i] = stored[i] + (above[i] >> 1)
-            for i in range(step, length):
-                row[i] = stored[i] + ((np.int64(row[i - step]) + above[i]) >> 1)
+            _add_predictions(_AVERAGE, stored, above, step, row)
         elif kind == _PAETH:
-            for i in range(step):
-                row[i] = stored[i] + above[i]
-            for i in range(step, length):
-                left, up, corner = np.int64(row[i - step]), np.int64(above[i]), np.int64(above[i - step])
-                # The neighbour nearest to left + up - corner. Packed under its distance and its rank in a
-                # tie, it is chosen without a branch, which would be mispredicted half the time.
-                row[i] = stored[i] + min(
-                    abs(up - corner) << 10 | left,
-                    abs(left - corner) << 10 | 1 << 8 | up,
-                    abs(left + up - 2 * corner) << 10 | 2 << 8 | corner,
-                )
+            _add_predictions(_PAETH, stored, above, step, row)
         else:
-            for i in range(length):
+            for i in range(len(row)):
                 row[i] = stored[i] + above[i] * (kind == _UP)
         above = row
+
+
+@njit(nogil=True, inline="always")
+def _add_predictions(
+    kind: int, stored: np.ndarray, above: np.ndarray, step: np.uint64, row: np.ndarray
+) -> None:
+    """The previous pixel is held in registers. In a grey image, all three channels are the same byte."""
+    red = green = blue = np.int64(0)
+    corner = red, green, blue
+    for r in range(np.uint64(0), np.uint64(len(row)), step):
+        g, b = r + step // np.uint64(2), r + step - np.uint64(1)
+        up = np.int64(above[r]), np.int64(above[g]), np.int64(above[b])
+        red = stored[r] + _prediction(kind, red, up[0], corner[0]) & 255
+        green = stored[g] + _prediction(kind, green, up[1], corner[1]) & 255
+        blue = stored[b] + _prediction(kind, blue, up[2], corner[2]) & 255
+        row[r], row[g], row[b], corner = red, green, blue, up
+
+
+@njit(nogil=True)
+def _prediction(kind: int, left: np.int64, up: np.int64, corner: np.int64) -> np.int64:
+    if kind == _SUB:
+        return left
+    if kind == _AVERAGE:
+        return (left + up) >> 1
+    # The neighbour nearest to left + up - corner, found without working out the three distances.
+    low, high, pivot = min(left, up), max(left, up), 3 * corner - left - up
+    return high if pivot <= low else low if high <= pivot else corner

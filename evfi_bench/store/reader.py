@@ -14,6 +14,7 @@ import numpy as np
 
 from evfi_bench.errors import EvfiError, unknown_name
 from evfi_bench.events.stream import Events
+from evfi_bench.events.threads import map_threads
 from evfi_bench.files import sha256_of
 from evfi_bench.store.group import OnDemand, SequenceGroup
 from evfi_bench.store.manifest import MANIFEST_FILE, SequenceEntry, Shard, read_manifest
@@ -198,8 +199,13 @@ class Dataset(Mapping[str, Sequence]):
         """Check every byte of the shards that hold `names` (default: all). Maps a bad file to its error."""
         shards = self.manifest.shards
         numbers = range(len(shards)) if names is None else sorted({self._places[name][0] for name in names})
-        causes = {shards[number].file: shard_damage(self.path, shards[number]) for number in numbers}
-        return {file: DamagedShard(self.path / file, cause) for file, cause in causes.items() if cause}
+        causes = map_threads(lambda number: shard_damage(self.path, shards[number]), numbers)
+        files = [shards[number].file for number in numbers]
+        return {
+            file: DamagedShard(self.path / file, cause)
+            for file, cause in zip(files, causes, strict=True)
+            if cause
+        }
 
 
 def shard_damage(folder: Path, shard: Shard) -> str | None:

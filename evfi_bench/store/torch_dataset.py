@@ -12,7 +12,7 @@ import torch
 from evfi_bench.errors import EvfiError
 from evfi_bench.events.stream import Events
 from evfi_bench.events.threads import run_together, set_threads
-from evfi_bench.events.voxel import voxel_grid
+from evfi_bench.events.voxel import fill_grid
 from evfi_bench.store.reader import open_dataset
 
 
@@ -68,27 +68,23 @@ class InterpolationDataset(torch.utils.data.Dataset):
             int(torch.randint(side - kept + 1, ())) for side, kept in zip(sequence.size, size, strict=True)
         )
 
-        def frame(index: int) -> torch.Tensor:
-            return _as_tensor(sequence.cropped_frame(index, top, left, size))
+        # In one block, because mapping fresh memory for five arrays takes a fifth of an item's time.
+        planes = np.empty((9 + 2 * self.bins, *size), np.float32)
+        keys = *indices, "events_before", "events_after"
+        parts = dict(zip(keys, np.split(planes, [3, 6, 9, 9 + self.bins]), strict=True))
 
-        def grids() -> list[torch.Tensor]:
+        def read_frame(key: str) -> None:
+            frame = sequence.cropped_frame(indices[key], top, left, size)
+            for plane, channel in zip(parts[key], cycle(cv2.split(frame))):
+                np.divide(channel, np.float32(255), out=plane)
+
+        def read_events() -> None:
             t, x, y, p = sequence.events(t0_us, t1_us).columns
             events = Events.unchecked(t, x - np.int16(left), y - np.int16(top), p)
-            spans = (t0_us, t_us), (t_us, t1_us)
-            return [
-                torch.from_numpy(voxel_grid(events.between(*span), self.bins, size, span)) for span in spans
-            ]
+            fill_grid(parts["events_before"], events.between(t0_us, t_us), t0_us, t_us - t0_us)
+            fill_grid(parts["events_after"], events.between(t_us, t1_us), t_us, t1_us - t_us)
 
-        (before, after), *frames = run_together(
-            [grids, *(partial(frame, index) for index in indices.values())]
-        )
-        sample = dict(zip(indices, frames, strict=True)) | {"events_before": before, "events_after": after}
+        run_together([read_events, *(partial(read_frame, key) for key in indices)])
+        sample = {key: torch.from_numpy(part) for key, part in parts.items()}
         fraction = torch.tensor((t_us - t0_us) / (t1_us - t0_us))
         return sample | {"fraction": fraction, "sequence": sequence.name, "index": indices["target"]}
-
-
-def _as_tensor(frame: np.ndarray) -> torch.Tensor:
-    planes = np.empty((3, *frame.shape[:2]), np.float32)
-    for plane, channel in zip(planes, cycle(cv2.split(frame))):
-        np.divide(channel, np.float32(255), out=plane)
-    return torch.from_numpy(planes)
