@@ -16,6 +16,7 @@ GROUPS = {
     "simulate": kernels.simulation_rows,
     "voxel": kernels.voxel_rows,
     "metrics": kernels.metric_rows,
+    "models": kernels.model_rows,
     "storage": storage.rows,
     "build": commands.build_rows,
     "run": commands.run_rows,

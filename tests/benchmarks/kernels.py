@@ -110,6 +110,13 @@ def model(name, targets, device):
     return Job(lambda: len(method.interpolate(first, last, events, 0, PERIOD_US, targets_us)))
 
 
+def keyframe_flows():
+    from evfi_bench.models.window import Window
+
+    first, last = footage(2, HD)
+    return timed(lambda: Window.padded(first, last, eb.Events.empty(), 0, PERIOD_US).keyframe_flows)
+
+
 def simulation_rows(scratch):
     for size in (VIMEO, HD):
         row = partial(Row, "`simulate`", f"{FRAMES} frames, {size_name(size)}", partial(simulate, size))
@@ -135,6 +142,10 @@ def metric_rows(scratch):
     for size in (VIMEO, HD):
         peers = {"scikit-image": partial(scikit_image, size)}
         yield Row("PSNR and SSIM", size_name(size), partial(scores, size), peers, 20 if size == HD else None)
+
+
+def model_rows(scratch):
+    yield Row("The models' keyframe flow", f"one window, {size_name(HD)}", keyframe_flows)
 
 
 def device_rows(device):
