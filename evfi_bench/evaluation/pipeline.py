@@ -44,7 +44,7 @@ def score_windows(
             with blamed_on(_place(windows[done])):
                 problems = ahead.result() if ahead else task.read_all(windows[done : done + count])
             current, done = windows[done : done + len(problems)], done + len(problems)
-            if device != "cpu":
+            if device != "cpu" and done < len(windows):
                 ahead = reader.submit(task.read_all, windows[done : done + count])
             yield from _round(task, current, problems, windows[0], save_to)
             del problems

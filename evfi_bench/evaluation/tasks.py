@@ -1,9 +1,11 @@
 """For each task: what is read for a window, how the method is called, and how its answer is scored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections import abc
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from operator import getitem
 from typing import Any
 
@@ -44,8 +46,8 @@ class Task(ABC):
     @abstractmethod
     def read(self, window: Window) -> Problem: ...
 
-    def read_all(self, windows: Iterable[Window]) -> list[Problem]:
-        return map_threads(self.read, list(windows))
+    def read_all(self, windows: abc.Sequence[Window]) -> list[Problem]:
+        return map_threads(self.read, windows)
 
     @abstractmethod
     def predict(self, window: Window, *arguments: Any, **options: Any) -> Any:
@@ -69,17 +71,16 @@ class Interpolation(Task):
     def read(self, window: Window) -> Problem:
         return self.read_all([window])[0]
 
-    def read_all(self, windows: Iterable[Window]) -> list[Problem]:
+    def read_all(self, windows: abc.Sequence[Window]) -> list[Problem]:
         wanted, dataset = {window: self._frame_keys(window) for window in windows}, self.plan.dataset
-        unread = list(
-            {key: None for keys in wanted.values() for key in keys if key not in self._last_keyframe}
-        )
+        unread = [key for key in dict.fromkeys(chain(*wanted.values())) if key not in self._last_keyframe]
         results = run_together(
             [partial(self._window_events, window) for window in wanted]
             + [partial(getitem, dataset[name].frames, index) for name, index in unread]
         )
         frames = self._last_keyframe | dict(zip(unread, results[len(wanted) :], strict=True))
-        self._last_keyframe = {keys[1]: frames[keys[1]] for keys in list(wanted.values())[-1:]}
+        last = windows[-1].sequence, windows[-1].stop
+        self._last_keyframe = {last: frames[last]}
         return [
             self._problem(window, events, [frames[key] for key in keys])
             for (window, keys), events in zip(wanted.items(), results, strict=False)

@@ -43,6 +43,7 @@ def fill_grid(grid: np.ndarray, events: Events, t0_us: int, span_us: int) -> np.
         add_events(columns, t0_us, span_us, owned.start, owned.stop, grid)
 
     work = grid.size + _EVENT_WORK * len(events)
+    # Even working out the spans shows in the time of a small grid.
     if work < 2 * _WORK_PER_THREAD:
         fill(slice(0, bins))
     else:

@@ -68,17 +68,20 @@ class Integral:
         t0_us: int,
         t1_us: int,
     ) -> None:
-        self.grey0, self.grey1, self.log0, self.log1 = grey0, grey1, _log(grey0), _log(grey1)
+        self.log0, self.log1 = _log(grey0), _log(grey1)
+        seen = self.log1 - self.log0
+        # At half size, which forgives misalignment.
+        self._seen, self._darker = cv2.pyrDown(seen), cv2.pyrDown(np.minimum(grey0, grey1))
         self._events, self._t0_us, self._t1_us = events, t0_us, t1_us
         count, first, second = events.around(t0_us, earlier=False, depth=2)
         _, last, second_last = events.around(t1_us, earlier=True, depth=2)
         self._progress0 = first.sign() * (1 - first.abs() / self._gap(first, second)).clamp(min=0)
         self._progress1 = last.sign() * (last.abs() / self._gap(last, second_last)).clamp(max=1)
         host_count = count.cpu().numpy()
-        self.threshold, self.imbalance = self._fit(total, host_count)
+        self.threshold, self.imbalance = self._fit(total, host_count, np.maximum(grey0, grey1))
         change = self._log_change(total, host_count)
         misfit, self._window_misfit = self._misfits(change)
-        maps = grey0, grey1 - grey0, self.log0, self.log1 - self.log0 - change, misfit
+        maps = grey0, grey1 - grey0, self.log0, seen - change, misfit
         self._maps = [torch.from_numpy(values).to(count.device) for values in maps]
 
     def cues(self, t_us: int, before: Tensor) -> Tensor:
@@ -124,14 +127,13 @@ class Integral:
             nearest * following > 0, (self._t1_us - self._t0_us) / 2
         )
 
-    def _fit(self, total: np.ndarray, count: np.ndarray) -> tuple[float, float]:
-        """Least squares of the keyframes' log difference on the events, blurred to forgive misalignment."""
-        change, total, count = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(total), cv2.pyrDown(count)
+    def _fit(self, total: np.ndarray, count: np.ndarray, brighter: np.ndarray) -> tuple[float, float]:
+        """Least squares of the keyframes' log difference on the events."""
+        total, count = cv2.pyrDown(total), cv2.pyrDown(count)
         # Dark and clipped pixels say little about the threshold, and hot ones would drown the rest.
-        darker = cv2.pyrDown(np.minimum(self.grey0, self.grey1))
-        unclipped = cv2.pyrDown((np.maximum(self.grey0, self.grey1) < 0.98).astype(np.float32))
-        weight = unclipped * np.minimum(darker, 0.3) ** 2 / (1 + count) ** 1.5
-        terms = np.stack([total, count, change]).reshape(3, -1)
+        unclipped = cv2.pyrDown((brighter < 0.98).astype(np.float32))
+        weight = unclipped * np.minimum(self._darker, 0.3) ** 2 / (1 + count) ** 1.5
+        terms = np.stack([total, count, self._seen]).reshape(3, -1)
         moments = np.einsum("in,jn->ij", terms[:2] * weight.ravel(), terms, dtype=np.float64)
         prior = 1e-5 * weight.size * 0.05
         moments[0, 0] += prior
@@ -143,8 +145,7 @@ class Integral:
 
     def _misfits(self, change: np.ndarray) -> tuple[np.ndarray, float]:
         """Around each pixel and over the window: -1 if the events explain all, 0 if nothing moves, else 1."""
-        seen, reported = cv2.pyrDown(self.log1 - self.log0), cv2.pyrDown(change)
-        darker = cv2.pyrDown(np.minimum(self.grey0, self.grey1))
+        seen, reported, darker = self._seen, cv2.pyrDown(change), self._darker
 
         def energy(change: np.ndarray) -> np.ndarray:
             return cv2.pyrDown(
@@ -156,4 +157,4 @@ class Integral:
 
         error, total = energy(seen - reported), energy(seen) + energy(reported)
         local = misfit(cv2.blur(error, (7, 7)), cv2.blur(total, (7, 7)), 1e-5)
-        return cv2.resize(local, self.grey0.shape[::-1]), float(misfit(error.mean(), total.mean(), 1e-6))
+        return cv2.resize(local, change.shape[::-1]), float(misfit(error.mean(), total.mean(), 1e-6))

@@ -11,7 +11,7 @@ from torch import Tensor
 from evfi_bench.events.images import as_rgb, to_grey
 from evfi_bench.events.optical_flow import dense_flow
 from evfi_bench.events.stream import Events
-from evfi_bench.events.voxel import voxel_grid
+from evfi_bench.events.voxel import event_image, voxel_grid
 from evfi_bench.events.voxel_tensor import voxel_tensor
 from evfi_bench.models.cues import Image, Integral
 from evfi_bench.models.exposure import ExposureDrift, find_drift
@@ -87,7 +87,7 @@ class Window:
     @cached_property
     def integral(self) -> Integral:
         grey0, grey1 = self.greys
-        total = voxel_grid(self.events, 1, self.size)[0]
+        total = event_image(self.events, self.size)
         events = PixelEvents(self.events, self.pixels, self.size, self.device)
         return Integral(grey0 / 255, grey1 / 255, events, total, self.t0_us, self.t1_us)
 

@@ -5,7 +5,7 @@ from collections import abc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -199,13 +199,9 @@ class Dataset(Mapping[str, Sequence]):
         """Check every byte of the shards that hold `names` (default: all). Maps a bad file to its error."""
         shards = self.manifest.shards
         numbers = range(len(shards)) if names is None else sorted({self._places[name][0] for name in names})
-        causes = map_threads(lambda number: shard_damage(self.path, shards[number]), numbers)
-        files = [shards[number].file for number in numbers]
-        return {
-            file: DamagedShard(self.path / file, cause)
-            for file, cause in zip(files, causes, strict=True)
-            if cause
-        }
+        chosen = [shards[number] for number in numbers]
+        causes = zip(chosen, map_threads(partial(shard_damage, self.path), chosen), strict=True)
+        return {shard.file: DamagedShard(self.path / shard.file, cause) for shard, cause in causes if cause}
 
 
 def shard_damage(folder: Path, shard: Shard) -> str | None:

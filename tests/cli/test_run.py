@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -181,6 +182,24 @@ def test_work_that_a_method_left_queued_on_its_device_is_timed(monkeypatch):
         "evfi_bench.evaluation.pipeline.perf_counter", lambda: __import__("mine").Method.clock
     )
     assert run_json("--method", name, "--skip", "3")[0]["seconds_per_frame"] == 2
+
+
+def test_reading_ahead_as_on_a_gpu_changes_no_score(monkeypatch):
+    ramp_dataset(counts=[41, 9], step=3)
+    name = write_method("return [frame0 // 2 + frame1 // 3] * len(targets_us)")
+
+    def scores(results):
+        run_json("--method", name, "--skip", "1", "--results-dir", results)
+        return eb.load_results(results).set_index(["sequence", "frame"]).psnr.to_dict()
+
+    expected = scores("plain")
+    monkeypatch.setattr(
+        "evfi_bench.evaluation.pipeline.machine", Mock(peak_memory=lambda _: None, hardware=str)
+    )
+    # "cpu:0" is the same processor, taken for another device.
+    monkeypatch.setattr("evfi_bench.evaluation.entrants.device_for", lambda *_: "cpu:0")
+    assert len(expected) == 24
+    assert scores("ahead") == pytest.approx(expected, rel=1e-12)
 
 
 def test_four_frame_methods_get_outer_keyframes_or_a_dash():
